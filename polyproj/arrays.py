@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from polyproj.errors import InputError, InputTypeError, renumbered
+from polyproj.frames import unwrapped
 from polyproj.memory import require_memory
 
 Floats = NDArray[np.float64]
@@ -87,25 +88,47 @@ def as_batch(
 
 
 def as_numbers(values: Any, name: str) -> NDArray[Any]:
-    """Convert an array-like or a sparse matrix to a dense array of real numbers."""
+    """Convert an array-like, a table, a tensor or a sparse matrix to dense real numbers."""
+    if type(values) is np.ndarray and values.dtype.kind in "biuf":
+        return values
     if hasattr(values, "toarray"):
         needed = math.prod(values.shape) * values.dtype.itemsize
         require_memory(needed, f"{name} as a dense array", "pass fewer rows at a time")
         values = values.toarray()
     if has_masked_entries(values):
         raise InputTypeError(f"{name} is a masked array: fill it first, with .filled(value)")
-    if hasattr(values, "isna") and (missing := np.asarray(values.isna())).any():
-        # pandas.NA is not a float, and pandas may cast a categorical's NaN to an integer or True.
-        values = np.where(missing, np.nan, values.astype(object))
+    values = readable(values)
     try:
         array = np.asarray(values)
         if array.dtype == object:
             array = array.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise InputTypeError(f"{name} must be a rectangular array of numbers: {error}") from None
+    if array.dtype.kind == "V" and np.can_cast(array.dtype, np.float32):
+        return array.astype(np.float32)  # JAX's bfloat16 and its like.
     if array.dtype.kind not in "biuf":
         raise InputTypeError(f"{name} must hold real numbers, not {array.dtype}")
     return array
+
+
+def readable(values: Any) -> Any:
+    """Return tables and tensors, alone or in lists, in a form that NumPy reads as they are meant.
+
+    Nulls become NaN. A tensor leaves its graph and its device, and bfloat16 becomes float32.
+    """
+    if isinstance(values, list | tuple):
+        is_flat = set(map(type, values)) <= {float, int, bool, str}
+        return values if is_flat else [readable(item) for item in values]
+    if not hasattr(values, "detach"):
+        return unwrapped(values)
+    tensor = values.detach().cpu().to_dense()
+    numpy_lacks_it = tensor.is_floating_point() and not hasattr(np, str(tensor.dtype).split(".")[1])
+    return (tensor.float() if numpy_lacks_it else tensor).numpy(force=True)
+
+
+def as_scalar(value: Any) -> Any:
+    """Return the number in an array or a tensor with no axes, and anything else as it is."""
+    return value.item() if getattr(value, "ndim", None) == 0 else value
 
 
 def has_masked_entries(values: Any) -> bool:

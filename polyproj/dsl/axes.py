@@ -10,12 +10,15 @@ from typing import Any
 
 import numpy as np
 
+from polyproj.arrays import as_scalar, readable
 from polyproj.dsl.habits import Symbolic
 from polyproj.errors import InputError, InputTypeError
+from polyproj.frames import aligned
 
 AxisLike = int | Sequence[str]
 ShapeLike = AxisLike | tuple[AxisLike, ...]
 
+_SHAPE_AXIS = "each axis of a shape"
 _BAD_INDEX = "an index holds positions, names or booleans, and no variables"
 
 
@@ -56,12 +59,13 @@ def read_shape(shape: ShapeLike) -> tuple[tuple[int, ...], AxisNames]:
     """Return the length and the names of each axis."""
     is_one_axis = not isinstance(shape, tuple) or (shape and isinstance(shape[0], str))
     axes: Any = (shape,) if is_one_axis else shape
-    read = [read_axis(axis, "each axis of a shape") for axis in axes]
+    read = [read_axis(axis, _SHAPE_AXIS) for axis in axes]
     return tuple(length for length, _ in read), tuple(names for _, names in read)
 
 
 def read_axis(axis: Any, what: str) -> tuple[int, Names | None]:
     """Return the length and the names of an axis given by either."""
+    axis = as_scalar(axis)
     if isinstance(axis, Integral) and not isinstance(axis, bool):
         length, names = int(axis), None
     else:
@@ -77,11 +81,12 @@ def _read_names(axis: Any, what: str) -> Names:
         raise InputTypeError("a Python set of names has no order: pass sorted(names)")
     if isinstance(axis, str) or not np.iterable(axis):
         raise InputTypeError(f"{what} must be a whole number or a list of names, not {axis!r}")
-    names = list(axis)
+    names = list(readable(axis))
     if not all(isinstance(name, str) for name in names):
+        remedy = "give several lengths as a tuple" if what == _SHAPE_AXIS else "give one number"
         raise InputTypeError(
-            f"names must be strings, not {preview(names)}: convert them with str, "
-            "or give the lengths of several axes as a tuple"
+            f"{what} must be one length or a list of names, and names must be strings, "
+            f"not {preview(names)}: {remedy}, or convert the names with str"
         )
     if len(set(names)) < len(names):
         repeated = Counter(names).most_common(1)[0][0]
@@ -122,14 +127,13 @@ def resolve_index(key: Any, names: AxisNames) -> tuple[tuple[Any, ...], list[tup
     """Return `key` with positions for names, and each of its parts beside its axis's names."""
     given = key if isinstance(key, tuple) else (key,)
     parts = [_as_part(part) for part in given]
-    for original, part in zip(given, parts, strict=True):
-        if isinstance(part, np.ndarray) and part.dtype == bool:
-            check_label_order(original, names)
     n_skipped = max(0, len(names) - sum(map(_n_axes, parts)))
     if not any(part is Ellipsis for part in parts):
-        parts.append(Ellipsis)
+        given, parts = (*given, Ellipsis), [*parts, Ellipsis]
     resolved, pairs, axis = [], list[tuple[Any, Any]](), 0
-    for part in parts:
+    for original, part in zip(given, parts, strict=True):
+        if isinstance(part, np.ndarray) and part.dtype == bool:
+            part = _as_part(aligned(original, names[axis : axis + part.ndim], "a mask"))
         if part is Ellipsis:
             pairs.append((Ellipsis, None))  # Even when empty, it keeps two indices apart.
             pairs += [(slice(None), skipped) for skipped in names[axis : axis + n_skipped]]

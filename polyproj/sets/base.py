@@ -5,10 +5,11 @@ from functools import cached_property
 from numbers import Integral
 from typing import Any, Self
 
-from polyproj.arrays import Allowed, Batch, Ints, as_batch
+from polyproj.arrays import Allowed, Batch, Ints, as_batch, as_scalar
 from polyproj.dsl.axes import AxisNames, check_label_order
 from polyproj.dsl.system import LinearSystem
 from polyproj.errors import InputError, InputTypeError
+from polyproj.frames import aligned
 
 _FIRST = "the first argument"
 
@@ -40,7 +41,7 @@ class ConvexSet:
     shape: tuple[int, ...]
 
     def __init__(self, shape: int | tuple[int, ...]) -> None:
-        axes = tuple(shape) if isinstance(shape, tuple | list) else (shape,)
+        axes = [*map(as_scalar, shape if isinstance(shape, tuple | list) else (shape,))]
         if not all(isinstance(length, Integral) and length >= 0 for length in axes):
             raise InputError(f"shape must be a size or a tuple of sizes, not {shape!r}")
         self.shape = tuple(int(length) for length in axes)
@@ -108,9 +109,13 @@ def is_built_in(convex_set: ConvexSet) -> bool:
 
 
 def as_points(convex_set: ConvexSet, values: Any, name: str, *, allow: Allowed = "finite") -> Batch:
-    """Read a batch in the set's shape, unless its pandas labels contradict the set's names."""
-    check_entry_order(convex_set, values, name)
-    return as_batch(values, convex_set.shape, name, allow=allow)
+    """Read a batch in the set's shape, with labelled entries in the order of its names."""
+    return as_batch(in_entry_order(convex_set, values, name), convex_set.shape, name, allow=allow)
+
+
+def in_entry_order(convex_set: ConvexSet, values: Any, name: str) -> Any:
+    """Return labelled values in the order of the set's names, and others as they are."""
+    return aligned(values, axis_names(convex_set), name) if convex_set.names else values
 
 
 def check_entry_order(convex_set: ConvexSet, values: Any, name: str) -> None:

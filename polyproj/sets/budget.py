@@ -3,6 +3,7 @@
 from numbers import Real
 from typing import Any
 
+from polyproj.arrays import as_scalar
 from polyproj.dsl.axes import AxisLike, read_axis
 from polyproj.dsl.rules import between
 from polyproj.dsl.variables import binary, describe_axes
@@ -31,6 +32,7 @@ class Budget(Polytope):
     def __init__(self, n_labels: AxisLike, *, lower: int = 0, upper: int | None = None) -> None:
         size, names = read_axis(n_labels, "n_labels")
         self.n_labels = size
+        lower, upper = as_scalar(lower), as_scalar(upper)
         self.lower = _read_count(lower, "lower")
         no_limit = upper is None or (isinstance(upper, Real) and upper >= size)
         self.upper = size if no_limit else _read_count(upper, "upper")
