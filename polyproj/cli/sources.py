@@ -7,6 +7,7 @@ import inspect
 import os
 import sys
 import traceback
+import zipfile
 from typing import Any
 
 import polyproj as pp
@@ -14,7 +15,6 @@ from polyproj.cli.named import NAMED, known_name, named_set
 from polyproj.errors import InputError
 
 _MODULE = "_polyproj_declaration"  # Not the file's own name, which may be that of a library.
-_ZIP = b"PK\x03\x04"
 _FORMS = """\
 SET is one of:
   model.lp        a polytope file: .lp, .mps, .ine or .ext, perhaps with .gz
@@ -55,8 +55,7 @@ def find_set(text: str) -> "pp.ConvexSet":
 
 
 def _from_file(path: str) -> object:
-    with open(path, "rb") as stream:
-        is_saved = stream.read(len(_ZIP)) == _ZIP  # A saved file may have any name.
+    is_saved = zipfile.is_zipfile(path)  # A saved file may have any name.
     return pp.load(path) if is_saved or path.endswith(".polyproj") else pp.read(path)
 
 

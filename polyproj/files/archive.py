@@ -1,20 +1,23 @@
 """`save` and `load`: polyproj's own file, a zip of JSON and arrays."""
 
-import io
 import json
+import math
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
+from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 import polyproj
 from polyproj.errors import InputError, InputTypeError
 from polyproj.files.disk import PathLike, as_path, naming, replacing
 from polyproj.files.records import Encoder, Kind, decode_records
+from polyproj.files.sizes import DEFAULT_LIMIT, TEXT_COST, require_within_limit
 from polyproj.files.stored_sets import SET_KINDS
 from polyproj.sets.base import ConvexSet
 
@@ -56,10 +59,14 @@ def save(obj: Any, path: PathLike) -> None:
     encoder = Encoder(_kinds(sets_only=isinstance(obj, ConvexSet)))
     encoder.encode(obj, type(obj).__name__)
     manifest = {"format": FORMAT, "written_by": polyproj.__version__, "records": encoder.records}
+    text = json.dumps(manifest, allow_nan=False)
+    # Compressed, a large model that is mostly zeros could expand past the limit of load.
+    size = TEXT_COST * len(text) + sum(array.nbytes for array in encoder.arrays.values())
+    method = zipfile.ZIP_DEFLATED if size < DEFAULT_LIMIT // 2 else zipfile.ZIP_STORED
     with replacing(file) as output, zipfile.ZipFile(output, "w") as archive:
-        archive.writestr(_member(_MANIFEST), json.dumps(manifest, allow_nan=False))
+        archive.writestr(_member(_MANIFEST, method), text)
         for name, array in encoder.arrays.items():
-            with archive.open(_member(name), "w", force_zip64=True) as member:
+            with archive.open(_member(name, method), "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
 
 
@@ -73,7 +80,8 @@ def load(path: PathLike) -> Any:
     Raises
     ------
     InputError
-        If the file is damaged or truncated, or needs a newer polyproj.
+        If the file is damaged or truncated, expands past the limit on memory, or needs a newer
+        polyproj.
 
     Examples
     --------
@@ -85,15 +93,17 @@ def load(path: PathLike) -> Any:
     """
     file = as_path(path)
     with open(file, "rb") as stream, naming(file):
-        if stream.read(2) != b"PK":
+        if not zipfile.is_zipfile(stream):
             raise InputError(
                 "save did not write this file, or it is damaged: for LP, MPS or cdd, use read"
             )
         with _reporting_damage(), zipfile.ZipFile(stream) as archive:
-            records = _read_records(archive)
+            file_size = file.stat().st_size
+            _check_size(archive, file_size)
+            records = _read_records(archive, file_size)
             sets_only = records[-1]["type"] in {kind.name for kind in SET_KINDS}
             kinds = _kinds(sets_only=sets_only)
-            return decode_records(records, lambda name: _read_array(archive, name), kinds)
+            return decode_records(records, cache(partial(_read_array, archive)), kinds)
 
 
 def _kinds(*, sets_only: bool) -> tuple[Kind, ...]:
@@ -106,17 +116,26 @@ def _kinds(*, sets_only: bool) -> tuple[Kind, ...]:
     return (*SET_KINDS, *LOSS_KINDS, *ESTIMATOR_KINDS)
 
 
-def _member(name: str) -> zipfile.ZipInfo:
+def _member(name: str, method: int) -> zipfile.ZipInfo:
     """Return an entry without a date, so that the same object always gives the same bytes."""
     member = zipfile.ZipInfo(name)
-    member.compress_type, member.external_attr = zipfile.ZIP_DEFLATED, 0o644 << 16
+    member.compress_type, member.external_attr = method, 0o644 << 16
     return member
 
 
-def _read_records(archive: zipfile.ZipFile) -> Any:
+def _check_size(archive: zipfile.ZipFile, file_size: int) -> None:
+    """Check the sizes that the archive declares: `zipfile` gives no more than those."""
+    total = sum(member.file_size for member in archive.infolist())
+    require_within_limit("the expanded archive", total, file_size)
+
+
+def _read_records(archive: zipfile.ZipFile, file_size: int) -> Any:
     if _MANIFEST not in archive.namelist():
         raise InputError(f"save did not write this file, or it is damaged: it has no {_MANIFEST}")
-    manifest = json.loads(archive.read(_MANIFEST))
+    size = archive.getinfo(_MANIFEST).file_size
+    require_within_limit(f"the expanded {_MANIFEST}", size, file_size, TEXT_COST)
+    with archive.open(_MANIFEST) as member:
+        manifest = json.loads(member.read(size))  # Without a size, it inflates all it finds.
     if manifest["format"] > FORMAT:
         raise InputError(
             f"the file has format {manifest['format']}, and this polyproj reads formats up to "
@@ -128,8 +147,17 @@ def _read_records(archive: zipfile.ZipFile) -> Any:
 
 
 def _read_array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
-    # Reading the member to its end is what verifies its checksum.
-    return np.lib.format.read_array(io.BytesIO(archive.read(name)), allow_pickle=False)
+    with archive.open(name) as member:
+        is_short = npy.read_magic(member) == (1, 0)
+        read_header = npy.read_array_header_1_0 if is_short else npy.read_array_header_2_0
+        shape, _, dtype = read_header(member)
+        # NumPy allocates what the header says. An array that fills its member is also read to
+        # the member's end, which is what verifies the checksum.
+        size = archive.getinfo(name).file_size - member.tell()
+        if not dtype.hasobject and math.prod(shape) * dtype.itemsize != size:
+            raise ValueError(f"{name} declares the shape {shape}, but holds {size} bytes")
+        member.seek(0)
+        return npy.read_array(member, allow_pickle=False)
 
 
 @contextmanager

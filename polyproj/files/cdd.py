@@ -21,7 +21,7 @@ _MOST_POINTS = 100_000
 _STALE_NOTE = "the matrix no longer fits the 'polyproj:' comment: delete the comment"
 
 
-def read_cdd(lines: list[str], *, lists_points: bool) -> ConvexSet:
+def read_cdd(lines: list[str], variables: list[str] | None, *, lists_points: bool) -> ConvexSet:
     """Return a file's set. `lists_points` is the default, for a file that does not say."""
     matrix, note = parse(lines), read_note("*", lines) or {}
     size = matrix.values.shape[1] - 1
@@ -29,8 +29,13 @@ def read_cdd(lines: list[str], *, lists_points: bool) -> ConvexSet:
     if math.prod(read_shape(axes)[0]) != size:
         raise InputError(_STALE_NOTE)
     if lists_points if matrix.lists_points is None else matrix.lists_points:
+        if variables is not None:
+            raise InputError(
+                "a file of points has no named variables to choose from: "
+                "read it whole, and make a Hull of some columns of its vertices"
+            )
         return _hull(matrix, read_shape(axes)[0])
-    return _table(matrix, axes, note).to_polytope({"axes": list(axes)})
+    return _table(matrix, axes, note).to_polytope({"axes": list(axes)}, variables)
 
 
 def _hull(matrix: CddMatrix, shape: tuple[int, ...]) -> Hull:

@@ -2,20 +2,25 @@
 
 import math
 import re
-from collections.abc import Iterator
-from itertools import takewhile
+from array import array
+from collections.abc import Iterable, Iterator
+from itertools import chain, takewhile
 from typing import NamedTuple
 
 import numpy as np
 
 from polyproj.arrays import Bools, Floats
 from polyproj.files.disk import at_line
+from polyproj.files.sizes import require_within_limit
 from polyproj.files.table import number
 
 _DECIMAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _FRACTION = re.compile(r"([+-]?\d+)/(\d+)")
 _LINEARITY = ("linearity", "equality", "partial_enum")
 _KINDS = {"h-representation": False, "v-representation": True, "hull": True}
+_OPTIONS = {*_KINDS, *_LINEARITY, "nonnegative"}
+_HEADER = re.compile(r"(\d{1,18}|\*+) (\d{1,18}) (integer|rational|real)", re.IGNORECASE)
+_COLUMN_COST = 1024  # Bytes for a variable's name and bounds. Without rows, no text backs them.
 
 
 class Word(NamedTuple):
@@ -37,23 +42,31 @@ class CddMatrix(NamedTuple):
 
 def parse(lines: list[str]) -> CddMatrix:
     """Read the matrix, which may wrap anywhere, and the options before and after it."""
-    split = [[Word(at, text) for text in line.split()] for at, line in enumerate(lines, 1)]
-    content = [words for words in map(_without_comment, split) if words]
-    start = next((at for at, words in enumerate(content) if _begins(words)), None)
-    if start is None:
+    content, options = _content(lines), []
+    for first in content:
+        if _begins(first):
+            break
+        options.append(first)
+    else:
         raise at_line(len(lines), "the file stops without 'begin': it is truncated, or not cdd's")
-    words = [word for line in content[start:] for word in line][1:]
-    end = next((at for at, word in enumerate(words) if word.text.lower() == "end"), None)
-    if end is None:
-        raise at_line(content[-1][0].line, "the file stops without 'end': it is truncated")
-    values, row_lines = _matrix(words[:end], words[end].line)
-    options = content[:start] + [line for line in content if line[0].line > words[end].line]
+    values, row_lines, last = _matrix(chain([first[1:]], content), first[0].line)
+    options += [last, *content] if last else content
     for line in filter(_begins, options):
         raise at_line(line[0].line, "a second matrix begins: keep one to a file")
-    keywords = [line[0].text.lower() for line in options if len(line) == 1]
-    kind = next((_KINDS[keyword] for keyword in keywords if keyword in _KINDS), None)
-    is_linearity = _linearity(options, len(values))
-    return CddMatrix(values, row_lines, is_linearity, kind, "nonnegative" in keywords)
+    return CddMatrix(
+        values,
+        row_lines,
+        _linearity(options, len(values)),
+        _lists_points(options),
+        any("nonnegative" in _keywords(line) for line in options),
+    )
+
+
+def _content(lines: list[str]) -> Iterator[list[Word]]:
+    """Yield the words of each line that has any, without comments."""
+    for at, line in enumerate(lines, 1):
+        if line and (words := _without_comment([Word(at, text) for text in line.split()])):
+            yield words
 
 
 def _without_comment(words: list[Word]) -> list[Word]:
@@ -66,22 +79,55 @@ def _begins(words: list[Word]) -> bool:
     return words[0].text.lower() == "begin" and (len(words) == 1 or words[1].text.isdecimal())
 
 
-def _matrix(words: list[Word], last_line: int) -> tuple[Floats, list[int]]:
-    header = " ".join(word.text for word in words[:3])
-    match = re.fullmatch(r"(\d+|\*+) (\d+) (integer|rational|real)", header, re.IGNORECASE)
+def _keywords(line: list[Word]) -> list[str]:
+    """Return the words of a line of options, and none for a title or other prose."""
+    words = [word.text.lower() for word in line]
+    return words if all(word in _OPTIONS or word.isdecimal() for word in words) else []
+
+
+def _lists_points(options: list[list[Word]]) -> bool | None:
+    """Return what the file says it lists. Its own word for that counts anywhere in a line."""
+    for line in options:
+        for word in (word.text.lower() for word in line):
+            if word in _KINDS and (word != "hull" or _keywords(line)):
+                return _KINDS[word]
+    return None
+
+
+def _matrix(lines: Iterable[list[Word]], at: int) -> tuple[Floats, list[int], list[Word]]:
+    """Return the numbers up to ``end``, the line of each row, and the words left on its line."""
+    header, values, places = list[Word](), array("d"), array("l")
+    for line in lines:
+        for index, word in enumerate(line):
+            at = word.line
+            if word.text.lower() == "end":
+                shape = _shape(header, len(values), at)
+                return np.reshape(values, shape), list(places[:: shape[1]]), line[index + 1 :]
+            if len(header) < 3:
+                header.append(word)
+            else:
+                values.append(_value(word))
+                places.append(at)
+    raise at_line(at, "the file stops without 'end': it is truncated")
+
+
+def _shape(header: list[Word], n_values: int, last_line: int) -> tuple[int, int]:
+    text = " ".join(word.text for word in header)
+    match = _HEADER.fullmatch(text)
     if match is None or int(match[2]) < 2:
         raise at_line(
-            words[0].line if words else last_line,
-            f"expected the rows, the columns (2 or more) and integer, rational or real: {header!r}",
+            header[0].line if header else last_line,
+            f"expected the rows, the columns (2 or more) and integer, rational or real: {text!r}",
         )
-    values, width = np.array([_value(word) for word in words[3:]]), int(match[2])
-    height = int(match[1]) if match[1].isdecimal() else math.ceil(len(values) / width)
-    if len(values) != height * width:
+    width = int(match[2])
+    height = int(match[1]) if match[1].isdecimal() else math.ceil(n_values / width)
+    if n_values != height * width:
         raise at_line(
             last_line,
-            f"{height} rows of {width} need {height * width} numbers, but there are {len(values)}",
+            f"{height} rows of {width} need {height * width} numbers, but there are {n_values}",
         )
-    return values.reshape(height, width), [word.line for word in words[3::width]]
+    require_within_limit(f"the header's {width:,} columns", width, n_values, _COLUMN_COST)
+    return height, width
 
 
 def _value(word: Word) -> float:
@@ -98,21 +144,31 @@ def _value(word: Word) -> float:
 def _linearity(options: list[list[Word]], n_rows: int) -> Bools:
     """Return the rows that ``linearity k i₁ … iₖ`` lists; the list may wrap."""
     is_listed = np.zeros(n_rows, dtype=bool)
-    for at, (keyword, *rest) in enumerate(options):
-        is_prose = keyword.text.lower() != "linearity" and not (rest and rest[0].text.isdecimal())
-        if keyword.text.lower() not in _LINEARITY or is_prose:
-            continue
+    for at, keyword, rest in _linearity_options(options):
         for line in options[at + 1 :]:
             if not all(word.text.isdecimal() for word in line):
                 break
             rest += line
-        count, *rows = [int(word.text) if word.text.isdecimal() else -1 for word in rest] or [-1]
+        numbers = takewhile(lambda word: word.text.lower() not in _OPTIONS, rest)
+        count, *rows = [int(each.text) if each.text.isdecimal() else -1 for each in numbers] or [-1]
         if count != len(rows) or not all(1 <= row <= n_rows for row in rows):
             raise at_line(
                 keyword.line, f"{keyword.text} needs a count, then as many rows from 1 to {n_rows}"
             )
         is_listed[np.array(rows, dtype=int) - 1] = True
     return is_listed
+
+
+def _linearity_options(options: list[list[Word]]) -> Iterator[tuple[int, Word, list[Word]]]:
+    """Yield the place, the keyword and the rest of its line. cddlib finds one anywhere."""
+    for at, line in enumerate(options):
+        for index, word in enumerate(line):
+            if (keyword := word.text.lower()) in _LINEARITY:
+                rest = line[index + 1 :]
+                is_counted = rest and rest[0].text.isdecimal()
+                # Otherwise it is a word of a title, as in "a cube with one equality".
+                if is_counted or (keyword == "linearity" and _keywords(line[: index + 1])):
+                    yield at, word, rest
 
 
 def matrix_lines(values: Floats) -> Iterator[str]:

@@ -1,8 +1,9 @@
 """Paths, text as editors save it, and writing that is all or nothing."""
 
-import codecs
 import gzip
+import math
 import os
+import re
 import secrets
 import shutil
 import zlib
@@ -11,7 +12,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from charset_normalizer import from_bytes
+
 from polyproj.errors import InputError, InputTypeError
+from polyproj.files.sizes import TEXT_COST, most_items, require_within_limit
 
 PathLike = str | os.PathLike[str]
 
@@ -38,27 +42,50 @@ def naming(path: Path) -> Iterator[None]:
         raise
 
 
+def is_gzipped(path: Path) -> bool:
+    """Return whether a file's name says that it is compressed."""
+    return path.suffix.lower() == ".gz"
+
+
 def read_lines(path: Path) -> list[str]:
-    """Return the lines of a text file, whatever its compression, encoding and line ends."""
-    data = path.read_bytes()
-    if data.startswith(b"\x1f\x8b"):
-        try:
-            data = gzip.decompress(data)
-        except (OSError, EOFError, zlib.error) as error:
-            raise InputError(f"the gzip data is damaged or truncated ({error})") from None
-    text = _decoded(data)
+    """Return the lines of a text file, whatever its encoding and line ends."""
+    matches = from_bytes(
+        _expanded(path) if is_gzipped(path) else path.read_bytes(),
+        cp_isolation=["utf_8", "utf_16", "latin_1"],
+        # A model is not prose: scored as such, UTF-8 names like µ can lose to Latin-1. With one
+        # byte scored, the first encoding that decodes the whole file is taken.
+        steps=1,
+        chunk_size=1,
+        threshold=math.inf,
+        preemptive_behaviour=False,
+    )
+    return _lines(str(matches.best() or ""))
+
+
+def _lines(text: str) -> list[str]:
     if "\0" in text:
-        raise InputError("this is not a text file: open a file from save with load")
-    text = text.removesuffix("\x1a").replace("\xa0", " ")
-    return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+        raise InputError(
+            "this is not a text file: open a file from save with load, "
+            "and end the name of a gzip file in .gz"
+        )
+    # DOS ends a file with Ctrl-Z, and text from a web page has no-break spaces.
+    return re.split(r"\r\n?|\n", text.removesuffix("\x1a").replace("\xa0", " "))
 
 
-def _decoded(data: bytes) -> str:
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+def _expanded(path: Path) -> bytes:
+    file_size = path.stat().st_size
     try:
-        return data.decode("utf-16" if is_wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("latin-1")  # What CPLEX writes.
+        with gzip.open(path) as stream:
+            # Seeking measures the contents without keeping them, and stops at their end.
+            size = stream.seek(most_items(file_size, TEXT_COST) + 1)
+            require_within_limit("the expanded text", size, file_size, TEXT_COST)
+            stream.rewind()
+            return stream.read()
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(
+            f"the gzip data is damaged or truncated ({error}): "
+            "if the file is already unpacked, take .gz off its name"
+        ) from None
 
 
 @contextmanager

@@ -1,21 +1,23 @@
 """`read` and `write`: sets in the formats of other tools."""
 
 import gzip
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from polyproj.errors import InputError
+import numpy as np
+
+from polyproj.errors import InputError, InputTypeError
 from polyproj.files.cdd import ext_lines, ine_lines, read_cdd
-from polyproj.files.disk import PathLike, as_path, naming, read_lines, replacing
+from polyproj.files.disk import PathLike, as_path, is_gzipped, naming, read_lines, replacing
 from polyproj.files.lp import lp_lines, read_lp
 from polyproj.files.mps import mps_lines, read_mps
 from polyproj.sets.base import ConvexSet, check_is_set
 
 
 class _Format(NamedTuple):
-    read: Callable[[list[str]], ConvexSet]
+    read: Callable[[list[str], list[str] | None], ConvexSet]
     lines: Callable[[ConvexSet], Iterator[str]]
 
 
@@ -27,13 +29,16 @@ _FORMATS = {
 }
 
 
-def read(path: PathLike) -> ConvexSet:
+def read(path: PathLike, *, variables: Iterable[str] | None = None) -> ConvexSet:
     r"""Read a set from an LP, MPS or cdd file. Any objective is ignored.
 
     Parameters
     ----------
     path : str or path-like
         It ends in ``.lp``, ``.mps``, ``.ine`` or ``.ext``, in either case, and then maybe ``.gz``.
+    variables : list of str, optional
+        The file's variables that are the set's entries, in this order. The others, such as a
+        modelling tool's slacks, become auxiliary: they keep their constraints and take no score.
 
     Returns
     -------
@@ -43,8 +48,8 @@ def read(path: PathLike) -> ConvexSet:
     Raises
     ------
     InputError
-        If the file is broken or truncated, or says more than a set can hold. The message names
-        the file and, where known, the line.
+        If the file is broken or truncated, says more than a set can hold, or expands past the
+        limit on memory. The message names the file and, where known, the line.
 
     Examples
     --------
@@ -58,8 +63,19 @@ def read(path: PathLike) -> ConvexSet:
       one: y['tea'] + y['ale'] <= 1
     """
     file = as_path(path)
+    chosen = None if variables is None else _as_names(variables)
     with naming(file):
-        return _format_of(file, "load").read(read_lines(file))
+        return _format_of(file, "load").read(read_lines(file), chosen)
+
+
+def _as_names(variables: Iterable[str]) -> list[str]:
+    names = list(variables) if np.iterable(variables) else []
+    is_list = names and not isinstance(variables, str | set | frozenset)
+    if not is_list or not all(isinstance(name, str) for name in names):
+        raise InputTypeError(
+            f"variables must be a list of one or more of the file's names, not {variables!r:.80}"
+        )
+    return names
 
 
 def write(convex_set: ConvexSet, path: PathLike) -> None:
@@ -88,7 +104,7 @@ def write(convex_set: ConvexSet, path: PathLike) -> None:
     with naming(file):
         data = "".join(f"{line}\n" for line in _format_of(file, "save").lines(convex_set)).encode()
     with replacing(file) as output:
-        output.write(gzip.compress(data, mtime=0) if file.suffix.lower() == ".gz" else data)
+        output.write(gzip.compress(data, mtime=0) if is_gzipped(file) else data)
 
 
 def _format_of(path: Path, alternative: str) -> _Format:

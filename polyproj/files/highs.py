@@ -1,4 +1,4 @@
-"""Reading LP and MPS text through HiGHS, which must use all of it or none."""
+"""Reading LP text through HiGHS, which must use all of it or none."""
 
 import re
 import tempfile
@@ -10,29 +10,25 @@ from scipy import sparse
 
 from polyproj.errors import InputError
 from polyproj.files.disk import at_line
-from polyproj.files.table import Table
-
-SMALLEST_COEFFICIENT = 1e-12  # HiGHS drops any that is no larger.
-INFINITY = 1e20  # LP and MPS readers take a bound of this size for none.
+from polyproj.files.table import SMALLEST_COEFFICIENT, Table
 
 # Every other warning means that HiGHS left out or changed a part of the constraints.
 _HARMLESS = re.compile(
-    r"appears more than once|fixed format|with spaces|objective|Hessian|\bcosts?\b(?! values)"
-    r"|inconsistent bounds|same name|OBJSENSE",
+    r"appears more than once|objective|Hessian|\bcosts?\b(?! values)|inconsistent bounds|same name",
     re.IGNORECASE,
 )
 _QUOTED_NAME = re.compile(r'"[^"]*"|`[^`]*`')
 _MESSAGE = re.compile(r"^(ERROR|WARNING): +(.*)\n(?:.*model\.\w+:(\d+))?", re.MULTILINE)
 
 
-def parse(lines: list[str], extension: str) -> Table:
-    """Return the constraints of an LP or MPS file."""
+def parse(lines: list[str]) -> Table:
+    """Return the constraints of an LP file."""
     import highspy
 
     solver: Any = highspy.Highs()
     # HiGHS gets a plain copy, as it knows neither every encoding nor every path.
     with tempfile.TemporaryDirectory() as folder:
-        copy, log = Path(folder, "model" + extension), Path(folder, "log")
+        copy, log = Path(folder, "model.lp"), Path(folder, "log")
         copy.write_bytes("\n".join([*lines, ""]).encode())
         solver.setOptionValue("log_to_console", False)
         solver.setOptionValue("log_file", str(log))
@@ -44,7 +40,7 @@ def parse(lines: list[str], extension: str) -> Table:
             solver.setOptionValue("log_file", "")
         _raise_first_complaint(log.read_text(encoding="utf-8", errors="replace"), str(copy))
     if status == highspy.HighsStatus.kError:
-        raise InputError(f"this is not a valid {extension} file")
+        raise InputError("this is not a valid .lp file")
     return _table(solver.getLp())
 
 
@@ -83,24 +79,3 @@ def _table(model: Any) -> Table:
         rows or [""] * model.num_row_,
         columns,
     )
-
-
-def require_readable(table: Table) -> None:
-    """Raise if a number would not come back from an LP or MPS file as it went in."""
-    limits = np.abs(np.concatenate([table.row_lower, table.row_upper, table.lower, table.upper]))
-    if ((limits >= INFINITY) & (limits < np.inf)).any():
-        raise InputError(
-            f"LP and MPS readers take a bound of {INFINITY:g} or more for infinite: "
-            "rescale it, or use save"
-        )
-    if (np.abs(table.matrix.data) <= SMALLEST_COEFFICIENT).any():
-        raise InputError(
-            f"LP and MPS readers drop coefficients of {SMALLEST_COEFFICIENT:g} or less: "
-            "rescale the constraint, or use save"
-        )
-
-
-def layout_note(table: Table, axes: tuple[Any, ...]) -> dict[str, Any]:
-    """Return the note for a file: nothing, if its columns are the entries of a named vector."""
-    is_plain = len(axes) == 1 and isinstance(axes[0], list) and len(axes[0]) == len(table.columns)
-    return {} if is_plain else {"axes": axes}

@@ -5,20 +5,23 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from polyproj.files.disk import at_line
-from polyproj.files.highs import layout_note, require_readable
 from polyproj.files.lp_dialects import parse_dialect
 from polyproj.files.names import note_lines, read_note
-from polyproj.files.table import Table, declaration_of, number
+from polyproj.files.table import Table, declaration_of, layout_note, number, require_readable
 from polyproj.sets.base import ConvexSet
 
 
-def read_lp(lines: list[str]) -> ConvexSet:
+def read_lp(lines: list[str], variables: list[str] | None) -> ConvexSet:
     """Return the feasible set of an LP file."""
-    code = [(at, line.partition("\\")[0].split()) for at, line in enumerate(lines, 1)]
-    if not any(words and words[-1].lower() == "end" for _, words in code):
-        last = max((at for at, words in code if words), default=1)
+    last = 1
+    for at, line in enumerate(lines, 1):
+        if words := line.partition("\\")[0].split():
+            last = at
+            if words[-1].lower() == "end":
+                break
+    else:
         raise at_line(last, "the file stops without 'End': it is truncated, or not an LP file")
-    return parse_dialect(lines).to_polytope(read_note("\\", lines))
+    return parse_dialect(lines).to_polytope(read_note("\\", lines), variables)
 
 
 def lp_lines(convex_set: ConvexSet) -> Iterator[str]:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from polyproj.errors import InputError
-from polyproj.files.highs import INFINITY, parse
-from polyproj.files.table import Table
+from polyproj.files.highs import parse
+from polyproj.files.table import Table, as_limit
 
 # Gurobi writes names such as x[0,-1], which HiGHS cannot read. It gets their punctuation as
 # private-use characters.
@@ -55,7 +55,7 @@ def parse_dialect(lines: list[str]) -> Table:
             ranges[key] = _Range(match["name"] or "", float(match["limit"]), match["sense"] == "<")
             code = f"{key}: {match['rest']}"
         plain.append(code)
-    table = _with_binaries(_with_ranges(parse(plain, ".lp"), ranges), binaries)
+    table = _with_binaries(_with_ranges(parse(plain), ranges), binaries)
     _refuse_brackets(table.columns)
     rows = [name.translate(_REVEAL) for name in table.rows]
     return replace(table, rows=rows, columns=[name.translate(_REVEAL) for name in table.columns])
@@ -67,7 +67,7 @@ def _with_ranges(table: Table, ranges: dict[str, _Range]) -> Table:
         if key in ranges:
             rows[row], limit, is_lower = ranges[key]
             side = lower if is_lower else upper
-            side[row] = limit if abs(limit) < INFINITY else np.copysign(np.inf, limit)
+            side[row] = as_limit(limit)
     return replace(table, row_lower=lower, row_upper=upper, rows=rows)
 
 

@@ -1,5 +1,7 @@
 """A polytope as the text formats see it: named rows over named columns."""
 
+import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from polyproj.arrays import Bools, Floats, Ints
-from polyproj.dsl.axes import read_shape
+from polyproj.dsl.axes import preview, read_shape
 from polyproj.dsl.declaration import Declaration, Placement
 from polyproj.dsl.labels import DeclaredLabels, Span
 from polyproj.dsl.system import LinearSystem
@@ -18,6 +20,9 @@ from polyproj.files.names import UPPER_HALF, entry_names, escaped, unescaped
 from polyproj.sets.base import ConvexSet
 from polyproj.sets.hull import Hull
 from polyproj.sets.polytope import Polytope
+
+SMALLEST_COEFFICIENT = 1e-12  # HiGHS drops any that is no larger.
+_INFINITY = 1e20  # LP and MPS readers take a bound of this size for none.
 
 
 @dataclass(frozen=True)
@@ -81,40 +86,53 @@ class Table:
             rows=[self.rows[row] for row in rows],
         )
 
-    def to_polytope(self, note: dict[str, Any] | None) -> Polytope:
-        """Return the set. With the note of a file from `write`, its names and shape come back."""
+    def to_polytope(self, note: dict[str, Any] | None, chosen: list[str] | None) -> Polytope:
+        """Return the set, of the `chosen` variables if any. A note brings back names and shape."""
+        if not self.columns:
+            raise InputError("the file has no variables")
         self._refuse_crossed_bounds()
         table = self if note is None else self.joined()
         titles = table.rows if note is None else map(unescaped, table.rows)
         rows = [Span(row, title or None, "", (), ()) for row, title in enumerate(titles)]
-        groups = table._variables(note)
+        groups = table._variables(note, chosen)
         order = np.concatenate([columns for _, columns in groups])
         variables = [variable_on(*group, self.lower, self.upper, self.integer) for group in groups]
         return assemble(variables, table.matrix[:, order], table.row_lower, table.row_upper, rows)
 
-    def _variables(self, note: dict[str, Any] | None) -> list[tuple[Any, Ints]]:
+    def _variables(
+        self, note: dict[str, Any] | None, chosen: list[str] | None
+    ) -> list[tuple[Any, Ints]]:
         """Return the axes and columns of the set's own variable, then of any auxiliary one."""
-        everything = np.arange(len(self.columns))
-        if note is None:
-            return [(self.columns, everything)]
-        if "axes" not in note:
-            return [(self._plain_names(everything), everything)]
-        axes = read_axes(note["axes"])
-        position = {name: column for column, name in enumerate(self.columns)}
-        own = escaped(entry_names("y", *read_shape(axes)))
-        if missing := [name for name in own if name not in position]:
-            raise InputError(
-                f"the 'polyproj:' comment declares a variable {missing[0]} that the file lacks: "
-                "delete the comment to read the variables as one vector"
-            )
-        columns = np.array([position[name] for name in own])
-        rest = np.setdiff1d(everything, columns)
-        return [(axes, columns), *([(self._plain_names(rest), rest)] if len(rest) else [])]
+        names = self.columns if note is None else self._plain_names()
+        axes: Any
+        if chosen is not None:
+            axes, own = chosen, _positions(chosen, names)
+        elif note and "axes" in note:
+            axes = read_axes(note["axes"])
+            own = self._declared_columns(axes)
+        else:
+            axes, own = names, np.arange(len(names))
+        rest = np.setdiff1d(np.arange(len(names)), own)
+        return [(axes, own), *([([names[column] for column in rest], rest)] if len(rest) else [])]
 
-    def _plain_names(self, columns: Ints) -> list[str]:
-        tokens = [self.columns[column] for column in columns]
-        names = [unescaped(token) for token in tokens]
-        return names if len(set(names)) == len(names) else tokens
+    def _declared_columns(self, axes: tuple[Any, ...]) -> Ints:
+        shape, axis_names = read_shape(axes)
+        position = {name: column for column, name in enumerate(self.columns)}
+        if math.prod(shape) <= len(position):  # A false shape must not get its names listed.
+            own = escaped(entry_names("y", shape, axis_names))
+            if all(name in position for name in own):
+                return np.array([position[name] for name in own])
+        raise InputError(
+            "the 'polyproj:' comment declares variables that the file lacks: "
+            "delete the comment to read the variables as one vector"
+        )
+
+    def _plain_names(self) -> list[str]:
+        """Return the columns' names unescaped, but for those that would then be alike."""
+        names = [unescaped(token) for token in self.columns]
+        counts = Counter(names)
+        pairs = zip(names, self.columns, strict=True)
+        return [name if counts[name] == 1 else token for name, token in pairs]
 
     def _refuse_crossed_bounds(self) -> None:
         for column in np.flatnonzero(self.lower > self.upper)[:1]:
@@ -122,6 +140,16 @@ class Table:
                 f"{self.columns[column]} has the lower bound {self.lower[column]:g} and the upper "
                 f"bound {self.upper[column]:g}: a lower bound is 0 unless the file gives another"
             )
+
+
+def _positions(chosen: list[str], names: list[str]) -> Ints:
+    position = {name: column for column, name in enumerate(names)}
+    if missing := [name for name in chosen if name not in position]:
+        raise InputError(
+            f"variables lists {preview(missing)}, which the file lacks: "
+            f"its variables are {preview(names)}"
+        )
+    return np.array([position[name] for name in chosen])
 
 
 def read_axes(axes: Any) -> tuple[Any, ...]:
@@ -192,6 +220,32 @@ def declaration_of(convex_set: ConvexSet) -> Declaration:
         variables.append(variable_on((n_auxiliary,), slice(system.size, None), *columns))
     rows = [Span(0, None, "", (system.n_rows,), (None,))]
     return assemble(variables, system.matrix, system.row_lower, system.row_upper, rows)._declaration
+
+
+def require_readable(table: Table) -> None:
+    """Raise if a number would not come back from an LP or MPS file as it went in."""
+    limits = np.abs(np.concatenate([table.row_lower, table.row_upper, table.lower, table.upper]))
+    if ((limits >= _INFINITY) & (limits < np.inf)).any():
+        raise InputError(
+            f"LP and MPS readers take a bound of {_INFINITY:g} or more for infinite: "
+            "rescale it, or use save"
+        )
+    if (np.abs(table.matrix.data) <= SMALLEST_COEFFICIENT).any():
+        raise InputError(
+            f"LP and MPS readers drop coefficients of {SMALLEST_COEFFICIENT:g} or less: "
+            "rescale the constraint, or use save"
+        )
+
+
+def layout_note(table: Table, axes: tuple[Any, ...]) -> dict[str, Any]:
+    """Return the note for a file: nothing, if its columns are the entries of a named vector."""
+    is_plain = len(axes) == 1 and isinstance(axes[0], list) and len(axes[0]) == len(table.columns)
+    return {} if is_plain else {"axes": axes}
+
+
+def as_limit(value: float) -> float:
+    """Return the limit that a number in an LP or MPS file stands for."""
+    return value if abs(value) < _INFINITY else math.copysign(math.inf, value)
 
 
 def number(value: float) -> str:

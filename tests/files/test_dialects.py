@@ -58,7 +58,6 @@ def test_other_spellings_give_the_same_set(read, extension, text, plain):
     [
         ("lp", LP.format("c: x + 2 (x + y) <= 1"), "cannot group"),
         ("lp", LP.format("c: 1 <= x + y >= 3"), "model.lp"),
-        ("mps", MPS.format("COLUMNS\n x c 1\nRANGES\n r c 1\nRHS\n r c 3"), "line 10: RHS"),
         ("mps", MPS.format("COLUMNS\n x c 1\nRHS\n r c 3\n other c 4"), "second vector"),
     ],
 )

@@ -140,11 +140,12 @@ def test_encodings_and_paths(read_text, tmp_path, extension):
 @pytest.mark.parametrize("compressed", [False, True])
 @pytest.mark.parametrize("extension", SAMPLES)
 def test_every_truncation_is_an_error(tmp_path, extension, compressed):
-    data, path = SAMPLES[extension].rstrip().encode(), tmp_path / f"cut.{extension}"
+    data = SAMPLES[extension].rstrip().encode()
+    path = tmp_path / f"cut.{extension}{'.gz' * compressed}"
     data = gzip.compress(data) if compressed else data
     for length in range(len(data)):
         path.write_bytes(data[:length])
-        with pytest.raises(pp.InputError, match=f"cut.{extension}: "):
+        with pytest.raises(pp.InputError, match=f"{path.name}: "):
             pp.read(path)
 
 
@@ -163,7 +164,7 @@ def test_every_truncation_is_an_error(tmp_path, extension, compressed):
         ("mps", "first 14", "first 1,4", "line 14: expected a number"),
         ("mps", "UP b y", "UP b z", "line 18: COLUMNS lists no variable"),
         ("mps", "G second", "G first", "line 6"),
-        ("mps", "x second 1", "x first 3", "duplicate"),
+        ("mps", "x second 1", "x first 3", "line 9: .*duplicate"),
         ("mps", "RHS\n", " x gain 1\nRHS\n", "same name"),
         ("mps", "UP b y", "SC b y", "semi-continuous"),
         ("mps", "ENDATA", "SOS\n S1 SOS s 1\n x 1\nENDATA", "line 19"),
