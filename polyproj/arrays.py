@@ -128,7 +128,7 @@ def readable(values: Any) -> Any:
 
 def as_scalar(value: Any) -> Any:
     """Return the number in an array or a tensor with no axes, and anything else as it is."""
-    return value.item() if getattr(value, "ndim", None) == 0 else value
+    return value.item() if hasattr(value, "item") and getattr(value, "ndim", None) == 0 else value
 
 
 def has_masked_entries(values: Any) -> bool:

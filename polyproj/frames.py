@@ -26,7 +26,7 @@ def aligned(values: Any, axis_names: Sequence[Labels], what: str, *, strict: boo
     what : str
         What errors call `values`.
     strict : bool
-        Whether to refuse text labels of which none is a name. Otherwise those go by position, as
+        Whether to refuse labels of which none is a name. Otherwise those go by position, as
         default labels always do.
     """
     if isinstance(values, np.ndarray) or not any(axis_names):
@@ -39,18 +39,67 @@ def aligned(values: Any, axis_names: Sequence[Labels], what: str, *, strict: boo
         if labels is None:
             continue
         names = axis_names[-axis] if axis <= len(axis_names) else None
-        order = _order(labels, names, what, strict) if names else None
-        if order is None:
+        order = _label_order(labels, names, what, strict=strict) if names else None
+        if order is None and not strict:
             _refuse_misplaced(labels, axis_names, what)
-        elif order != sorted(order):
+        elif order and order != sorted(order):
             values = _take(values, order, -axis)
     return values
+
+
+def aligned_pairs(values: Any, names: Labels, what: str, *, strict: bool = False) -> Any:
+    """Return a table with a row and a column for each name as an array, in the names' order.
+
+    Rows without labels are in the order of the columns. Anything but a table is returned as it is.
+    """
+    if not is_table(values):
+        return values
+    array, (rows, columns) = np.asarray(unwrapped(values)), axis_labels(values)
+    if not columns or len(array) != len(columns):
+        return array  # The caller words the error about its shape.
+    if rows is None or (is_default(rows) and set(rows) != set(columns)):
+        rows = columns
+    by_row, by_column = (
+        _label_order(labels, names, what, strict=strict) if names else None
+        for labels in (rows, columns)
+    )
+    if by_row is None and rows != columns and set(rows) == set(columns):
+        raise InputError(
+            f"the columns of {what} are its rows' labels in another order, and the set does not "
+            "say which order is its own: give both axes that order, or give the set these names"
+        )
+    return array[by_row or slice(None)][:, by_column or slice(None)]
+
+
+def _label_order(
+    labels: Sequence[Any], names: Sequence[Any], what: str, *, strict: bool = False
+) -> list[int] | None:
+    """Return where each name stands among the labels, or None if they go by position."""
+    given, wanted = list(labels), list(names)
+    if set(given) != set(wanted):
+        given, wanted = [*map(label_key, labels)], [*map(label_key, names)]
+        if is_default(labels):
+            if given != wanted and set(given) == set(wanted):
+                raise InputError(
+                    f"the labels {_some(list(labels))} of {what} could be positions or the names "
+                    f"{_some(list(names))}: rename them to match by name, or pass an array"
+                )
+            return None
+    position = {key: index for index, key in enumerate(given)}
+    if len(given) == len(position) == len(wanted) and position.keys() == set(wanted):
+        return [position[key] for key in wanted]
+    if position.keys().isdisjoint(wanted) and not strict:
+        return None
+    raise InputError(
+        f"the labels of {what} do not match the names ({_differences(labels, names)}): "
+        "rename them, or pass an array to match by position"
+    )
 
 
 def axis_labels(values: Any) -> tuple[Labels, ...]:
     """Return the labels along each axis of a table or a pandas Series; () for anything else."""
     if _is_pandas(values):
-        return tuple(axis.tolist() for axis in values.axes)
+        return tuple(map(list, values.axes))
     return (None, _wrapped(values).columns) if _is_arrow(values) and is_table(values) else ()
 
 
@@ -123,50 +172,32 @@ def _wrapped(values: Any) -> Any:
 def _column(column: Any) -> NDArray[Any]:
     import narwhals as nw
 
-    if column.dtype.is_numeric() or column.dtype.is_nested():
+    has_odd_nulls = column.null_count() and not (
+        column.dtype.is_float() or column.dtype.is_nested()
+    )
+    if column.dtype != nw.Categorical and not has_odd_nulls:
         return np.asarray(column.to_numpy())
-    if column.dtype == nw.Categorical or column.null_count():
-        # Item by item, since NumPy turns the nulls of an Arrow dictionary into a category.
-        items = [np.nan if item is None else item for item in column.to_list()]
-        return np.fromiter(items, dtype=object, count=len(items))
-    return np.asarray(column.to_numpy())
+    # NumPy would turn the nulls of an Arrow dictionary into a category, and integers into floats.
+    items = [np.nan if item is None else item for item in column.to_list()]
+    return np.fromiter(items, dtype=object, count=len(items))
 
 
 def _take(values: Any, order: list[int], axis: int) -> Any:
     if _is_pandas(values):
-        return values.take(order, axis=values.ndim + axis)
+        return values.iloc[:, order] if values.ndim + axis else values.iloc[order]
     return _wrapped(values)[:, order].to_native()
 
 
-def _key(label: Any) -> str:
+def label_key(label: Any) -> str:
     """Spell a label so that 30, 30.0 and "30" are one: a set's names can only be strings."""
     return str(int(label) if isinstance(label, float) and label.is_integer() else label)
 
 
-def _order(
-    labels: Sequence[Any], names: Sequence[Any], what: str, strict: bool
-) -> list[int] | None:
-    """Return where each name stands among the labels, or None if they go by position."""
-    if is_default(labels) and set(labels) != set(names):
-        return None
-    given, wanted = [_key(label) for label in labels], [_key(name) for name in names]
-    position = {key: index for index, key in enumerate(given)}
-    if len(given) == len(position) and position.keys() == set(wanted):
-        return [position[key] for key in wanted]
-    has_text = any(isinstance(label, str) for label in labels)
-    if position.keys().isdisjoint(wanted) and not (strict and has_text):
-        return None
-    raise InputError(
-        f"the labels of {what} do not match the names ({_differences(labels, names)}): "
-        "rename them, or pass an array to match by position"
-    )
-
-
 def _differences(labels: Sequence[Any], names: Sequence[Any]) -> str:
-    given, wanted = Counter(map(_key, labels)), set(map(_key, names))
+    given, wanted = Counter(map(label_key, labels)), set(map(label_key, names))
     odd = {
-        "missing": [name for name in names if _key(name) not in given],
-        "unknown": [label for label in labels if _key(label) not in wanted],
+        "missing": [name for name in names if label_key(name) not in given],
+        "unknown": [label for label in labels if label_key(label) not in wanted],
         "repeated": [key for key, count in given.items() if count > 1],
     }
     return "; ".join(f"{kind}: {_some(found)}" for kind, found in odd.items() if found)
@@ -180,10 +211,10 @@ def _some(labels: list[Any]) -> str:
 def _refuse_misplaced(labels: Sequence[Any], axis_names: Sequence[Labels], what: str) -> None:
     """Refuse labels that go by position, yet are the names of another axis in another order."""
     for names in axis_names:
-        if names and len(names) == len(labels) and not is_default(labels):
-            given, wanted = [_key(label) for label in labels], [_key(name) for name in names]
-            if given != wanted and set(given) == set(wanted):
-                raise InputError(
-                    f"the labels {_some(list(labels))} of {what} are the names of another axis, "
-                    "in another order: transpose it, or reorder them with .loc[names]"
-                )
+        if not names or len(names) != len(labels):
+            continue
+        if list(labels) != list(names) and set(labels) == set(names):
+            raise InputError(
+                f"the labels {_some(list(labels))} of {what} are the names of another axis, "
+                "in another order: transpose it, or reorder them with .loc[names]"
+            )

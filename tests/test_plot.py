@@ -209,6 +209,6 @@ def test_without_matplotlib_the_error_says_what_to_install():
     assert result.stderr.splitlines()[-1].endswith("pip install 'polyproj[plot]'")
 
 
-def test_a_heat_map_refuses_pandas_labels_in_another_order():
-    with pytest.raises(pp.InputError, match="another order"):
-        plot.marginals(pp.Simplex(["a", "b"]), pd.Series({"b": 1.0, "a": 0.0}))
+def test_a_heat_map_aligns_labels():
+    ax = plot.marginals(pp.Simplex(["a", "b"]), pd.Series({"b": 1.0, "a": 0.0}))
+    assert ax.images[0].get_array().ravel().tolist() == [0, 1]

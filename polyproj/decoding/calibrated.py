@@ -22,10 +22,10 @@ from polyproj.oracles.per_example import (
     blaming,
     by_partition,
     by_shape,
-    check_entry_orders,
+    in_entry_orders,
     read_sets,
 )
-from polyproj.sets.base import ConvexSet, as_points, check_entry_order
+from polyproj.sets.base import ConvexSet, as_points
 
 
 def decode(
@@ -71,10 +71,10 @@ def decode(
     """
     convex_set = read_sets(convex_set)
     loss = _loss_of(convex_set, target_loss)
+    allowed = in_entry_orders(convex_set, allowed, "allowed")
     if is_lazy(marginals) or is_lazy(allowed):
         return _decode_lazily(convex_set, marginals, loss, allowed)
     if isinstance(convex_set, PerExample):
-        check_entry_orders(convex_set, allowed, "allowed")
         allowed = _mask_of_each(allowed, convex_set)
 
     def run(own: ConvexSet, marginals: ArrayLike, allowed: ArrayLike | None) -> NDArray[Any]:
@@ -82,7 +82,6 @@ def decode(
         with batch.naming_rows():
             scores = _scores(loss._for_shape(own.shape), batch.rows)
             if allowed is not None:
-                check_entry_order(own, allowed, "allowed")
                 mask = _read_mask(allowed, batch.batch_shape + batch.shape)
                 scores[~mask.reshape(scores.shape)] = -np.inf
             return restore_outputs(own, batch, argmax_rows(own, scores))

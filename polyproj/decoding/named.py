@@ -12,8 +12,8 @@ from polyproj.arrays import Floats, as_numbers
 from polyproj.decoding import encodings
 from polyproj.decoding.affine import AffineOffset, F1Costs, Parts, RankCosts
 from polyproj.decoding.tokens import wrong_tags
-from polyproj.dsl.axes import Names, check_label_order
 from polyproj.errors import InputError
+from polyproj.frames import aligned_pairs
 from polyproj.oracles.memo import per_set
 from polyproj.oracles.outputs import is_binary
 from polyproj.sets.base import ConvexSet
@@ -21,7 +21,6 @@ from polyproj.sets.chain import Chain
 from polyproj.sets.hull import outputs_owner
 from polyproj.sets.order_simplex import OrderSimplex
 from polyproj.sets.permutahedron import Permutahedron
-from polyproj.sets.polytope import Polytope
 
 _ONE_HOT = "one-hot outputs, as in Simplex(n_classes)"
 _THRESHOLDS = "outputs y[i] = [class > i], as in OrderSimplex(n_classes)"
@@ -63,7 +62,7 @@ def named_parts(convex_set: ConvexSet, name: str) -> Parts:
 
 def cost_parts(convex_set: ConvexSet, costs: Any) -> Parts:
     """Return the loss of a cost matrix ``[true, predicted]`` on one-hot or ordered classes."""
-    _check_class_order(convex_set, costs)
+    costs = aligned_pairs(costs, _class_names(convex_set), "the cost matrix")
     matrix = as_numbers(costs, "a cost matrix").astype(np.float64)
     if not np.isfinite(matrix).all():
         raise InputError("a cost matrix must be finite: rule classes out with allowed= instead")
@@ -89,17 +88,9 @@ def ndcg_parts(
     return _ndcg_of(convex_set.shape[0], name, discounts, gains)
 
 
-def _check_class_order(convex_set: ConvexSet, costs: Any) -> None:
-    """Refuse a DataFrame whose rows and columns do not both follow the order of the classes."""
-    if not hasattr(costs, "iloc"):
-        return
+def _class_names(convex_set: ConvexSet) -> tuple[Any, ...] | None:
     owner = outputs_owner(convex_set)
-    if isinstance(owner, Polytope):
-        classes = (
-            (owner._classes,) if isinstance(owner, OrderSimplex) else owner.variable.axis_names
-        )
-        check_label_order(costs, classes)
-    check_label_order(costs, (Names(costs.index),))
+    return owner._classes if isinstance(owner, OrderSimplex) else owner.names
 
 
 def _misfit(convex_set: ConvexSet, what: str, encoding: str) -> InputError:

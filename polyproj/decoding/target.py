@@ -14,8 +14,9 @@ from polyproj.arrays import Floats, Ints, as_batch, as_numbers
 from polyproj.decoding.affine import AffineOffset, Parts, times
 from polyproj.decoding.fitting import fit_function
 from polyproj.decoding.named import cost_parts, default_name, named_parts, ndcg_parts
-from polyproj.dsl.axes import AxisNames, check_label_order
+from polyproj.dsl.axes import AxisNames
 from polyproj.errors import InputError, InputTypeError
+from polyproj.frames import aligned
 from polyproj.oracles.outputs import require_outputs
 from polyproj.oracles.per_example import PerExample, Sets, read_sets
 from polyproj.sets.base import ConvexSet, axis_names
@@ -61,7 +62,7 @@ class TargetLoss:
     array([1, 0])
     """
 
-    _axis_names: AxisNames = ()  # Of the set that it was built on, to check pandas labels against.
+    _axis_names: AxisNames = ()  # Of the set that it was built on, to align labelled input with.
 
     def __init__(
         self, V: Any, b: ArrayLike | None = None, c: Callable[[Any], Any] | float | None = None
@@ -135,8 +136,8 @@ class TargetLoss:
         if (shape := self.shape) is None:
             shape = self._likely_shape(as_numbers(y_true, "y_true").shape)
         self._check_shape(shape)
-        check_label_order(y_true, self._axis_names, "the entries of y_true")
-        check_label_order(y_pred, self._axis_names, "the entries of y_pred")
+        y_true = aligned(y_true, self._axis_names, "y_true")
+        y_pred = aligned(y_pred, self._axis_names, "y_pred")
         true, predicted = as_batch(y_true, shape, "y_true"), as_batch(y_pred, shape, "y_pred")
         try:
             np.broadcast_shapes(true.batch_shape, predicted.batch_shape)

@@ -112,17 +112,6 @@ def _agreed(candidates: Iterable[Names | None]) -> Names | None:
     return given[0] if agree else None
 
 
-def check_label_order(constant: Any, names: AxisNames, what: str = "constants") -> None:
-    """Refuse a pandas object, or a list of them, labelled by an axis's names in another order."""
-    items = constant if isinstance(constant, list | tuple) else (constant,)
-    for labels in (tuple(axis) for item in items if hasattr(item, "iloc") for axis in item.axes):
-        if labels not in names and any(axis and set(axis) == set(labels) for axis in names):
-            raise InputError(
-                f"{what} are matched by position, but the labels {preview(labels)} are the "
-                "axis's names in another order: reorder them first, with .loc[names]"
-            )
-
-
 def resolve_index(key: Any, names: AxisNames) -> tuple[tuple[Any, ...], list[tuple[Any, Any]]]:
     """Return `key` with positions for names, and each of its parts beside its axis's names."""
     given = key if isinstance(key, tuple) else (key,)

@@ -11,7 +11,7 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from polyproj.arrays import Floats, Ints
+from polyproj.arrays import Floats, Ints, readable
 from polyproj.errors import InputError
 from polyproj.estimators.features import Features, FeatureSpace
 from polyproj.estimators.gram import GramFactor, require_room_for_gram
@@ -78,7 +78,7 @@ class ScoringModel(BaseEstimator):  # type: ignore[misc]
             check_is_fitted(self)
         return validate_data(
             self,
-            X,
+            readable(X) if hasattr(X, "detach") else X,  # A table keeps its feature names.
             reset=fitting,
             accept_sparse="csr",
             dtype=[np.float64, np.float32],
@@ -179,8 +179,7 @@ class ScoringModel(BaseEstimator):  # type: ignore[misc]
         if not self.warm_start or coef is None or coef.shape != (size, features.n_features):
             return None
         coef = coef if factor is None else factor.from_dual(coef)
-        # The optimiser never moves the coefficient of a constant feature.
-        return features.from_model(coef * (features.variances() > 0), self.intercept_)
+        return features.from_model(coef, self.intercept_)
 
     def _training_gram(self, X: Any, kept: Ints) -> Any:
         require_room_for_gram(len(kept))

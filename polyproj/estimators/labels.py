@@ -1,4 +1,4 @@
-"""Reading labels as users hold them: in arrays, lists, sparse matrices, Series and DataFrames."""
+"""Reading labels as users hold them: in arrays, lists, sparse matrices, columns and tables."""
 
 from typing import Any
 
@@ -6,18 +6,23 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import column_or_1d
 
-from polyproj.arrays import Bools, Floats, as_numbers, has_masked_entries
+from polyproj.arrays import Bools, Floats, as_numbers, has_masked_entries, readable
 from polyproj.dsl.axes import preview
 from polyproj.errors import InputError
+from polyproj.frames import aligned, axis_labels, is_default, is_table, ordered_categories
 
 
 def read_table(y: Any, names: NDArray[Any] | None, form: str) -> tuple[Floats, NDArray[Any]]:
     """Return a table with a column for each label, and the labels' names.
 
-    Given the `names` from training, a DataFrame's columns are put in their order. `form` says
+    Given the `names` from training, a table's columns are put in their order. `form` says
     what the table should hold.
     """
-    columns = _column_names(y)
+    columns = read_names(axis_labels(y)[1], "the names of y's columns") if is_table(y) else None
+    if columns is not None and names is not None:
+        known = names.tolist()  # Mere numbers, from training on an array, are not required of y.
+        if not is_default(known) or set(known) == set(columns.tolist()):
+            y = aligned(y, (known,), "y", strict=True)
     try:
         table = as_numbers(_without_nullables(y), "y").astype(np.float64)
     except InputError as error:
@@ -25,9 +30,7 @@ def read_table(y: Any, names: NDArray[Any] | None, form: str) -> tuple[Floats, N
     if table.ndim != 2 or table.shape[1] == 0:
         raise InputError(f"y has shape {table.shape}, not (n, n_labels): give {form}")
     if names is None:
-        return table, np.arange(table.shape[1]) if columns is None else _as_array(columns)
-    if columns is not None and _is_matched_by_name(columns, names.tolist()):
-        return table[:, positions(names.tolist(), columns, "the columns of y")], names
+        return table, np.arange(table.shape[1]) if columns is None else columns
     if table.shape[1] != len(names):
         raise InputError(f"y has {table.shape[1]} columns, but the model has {len(names)} labels")
     return table, names
@@ -40,25 +43,12 @@ def refuse_entries(table: Floats, refused: Bools, remedy: str) -> None:
         raise InputError(f"y has {table[row, column]:g} in column {column}: {remedy}", row=int(row))
 
 
-def positions(names: list[Any], given: list[Any], what: str) -> list[int]:
-    """Return where each name stands among those given, which must be the same ones."""
-    position = {name: index for index, name in enumerate(given)}
-    missing = [name for name in names if name not in position]
-    if missing or len(given) != len(names):
-        unknown = [name for name in given if name not in names]
-        raise InputError(
-            f"{what} do not match the model's labels (missing: {preview(missing)}; unknown: "
-            f"{preview(unknown)}): rename them, or pass an array to match by position"
-        )
-    return [position[name] for name in names]
-
-
 def read_column(y: Any) -> tuple[NDArray[Any], Bools]:
     """Return the classes that were observed, and the rows in which they were."""
     if hasattr(y, "isna"):
         missing = column_or_1d(np.asarray(y.isna()), warn=True)
         return _narrowed(np.asarray(y[~missing]).ravel()), ~missing
-    y = _unmasked(y)
+    y = readable(_unmasked(y))
     # As objects, since NumPy would turn a NaN among strings into "nan".
     values = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
     values = column_or_1d(values, warn=True)
@@ -69,34 +59,20 @@ def read_column(y: Any) -> tuple[NDArray[Any], Bools]:
     return _narrowed(values[~missing]), ~missing
 
 
-def ordered_categories(y: Any) -> NDArray[Any] | None:
-    """Return the categories of an ordered categorical, or of a DataFrame of just one."""
-    if hasattr(y, "columns") and hasattr(y, "iloc"):
-        y = y.iloc[:, 0]
-    dtype = getattr(y, "dtype", None)
-    return _as_array(list(y.dtype.categories)) if getattr(dtype, "ordered", False) else None
+def read_categories(y: Any) -> NDArray[Any] | None:
+    """Return the categories of y, lowest first, if they have an order."""
+    categories = ordered_categories(y)
+    return None if categories is None else _as_array(categories)
 
 
 def read_names(names: Any, what: str) -> NDArray[Any]:
     """Return a sequence of distinct names as an array."""
     if isinstance(names, str | set | frozenset) or not np.iterable(names):
         raise InputError(f"{what} must be a list, in order, not {names!r}")
-    listed = list(names)
+    listed = list(names if isinstance(names, list | tuple) else readable(names))
     if not listed or len(set(listed)) != len(listed) or any(map(is_missing, listed)):
         raise InputError(f"{what} must be distinct, and none missing, not {preview(listed)}")
     return _as_array(listed)
-
-
-def _column_names(y: Any) -> list[Any] | None:
-    if not hasattr(y, "columns"):
-        return None
-    return list(read_names(list(y.columns), "the names of y's columns").tolist())
-
-
-def _is_matched_by_name(columns: list[Any], names: list[Any]) -> bool:
-    """Return False if either side only has the default names, 0, 1, 2 and so on."""
-    is_default = list(range(len(names))) in (columns, names)
-    return not is_default or set(columns) == set(names)
 
 
 def _without_nullables(y: Any) -> Any:

@@ -22,8 +22,13 @@ class MulticlassClassifier(ClassModel):
     geometry : {"euclidean", "kl"}
         Sparsemax, whose probabilities can be exactly 0, or softmax (logistic regression).
     target_loss : array_like of shape (n_classes, n_classes), optional
-        Costs ``[true, predicted]``; a DataFrame is matched to the classes by name. By default
+        Costs ``[true, predicted]``; a table is matched to the classes by name. By default
         every mistake costs 1.
+    sort_classes : bool, optional
+        Whether `classes_` and the columns of probabilities are sorted, as scikit-learn's scorers,
+        calibration and ensembles assume. By default they are not, and unsorted columns come with
+        a warning, which False silences. If True, the model and its costs keep the order of
+        `classes`, and a y of 0, 1, … is read as those tools number it: in sorted order.
     alpha, fit_intercept, kernel, gamma, degree, coef0, tol, max_iter, warm_start, n_jobs, verbose
         As in `StructuredPredictor`, whose fitted attributes this has too.
 
@@ -50,6 +55,7 @@ class MulticlassClassifier(ClassModel):
         *,
         geometry: Geometry = "euclidean",
         target_loss: Any = None,
+        sort_classes: bool | None = None,
         alpha: float = 1e-3,
         fit_intercept: bool = True,
         kernel: Any = None,
@@ -66,12 +72,12 @@ class MulticlassClassifier(ClassModel):
 
     def decision_function(self, X: Any) -> NDArray[Any]:
         """Return each class's score; for two classes, the second's less the first's."""
-        scores = self._decision_function(X)
+        scores = self._by_class(self._decision_function(X))
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict_proba(self, X: Any) -> NDArray[Any]:
         """Return the probabilities of `classes_`, of shape (n, n_classes)."""
-        return self.predict_marginals(X)
+        return self._by_class(self.predict_marginals(X))
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """Return the accuracy or, if there is a `target_loss`, minus its mean."""
@@ -87,4 +93,4 @@ class MulticlassClassifier(ClassModel):
         return np.asarray(labels[:, None] == np.arange(len(self.classes_)), dtype=np.float64)
 
     def _to_labels(self, outputs: NDArray[Any]) -> NDArray[Any]:
-        return np.asarray(self.classes_[outputs.argmax(axis=1)])
+        return np.asarray(self._scale[outputs.argmax(axis=1)])

@@ -1,34 +1,70 @@
 """What the multiclass and the ordinal classifier share: each example has one class."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 
-from polyproj.arrays import Floats
+from polyproj.arrays import Floats, Ints, readable
 from polyproj.dsl.axes import preview
 from polyproj.errors import InputError, InputTypeError
 from polyproj.estimators.labelled import LabelModel
-from polyproj.estimators.labels import positions, read_column, read_names
+from polyproj.estimators.labels import read_column, read_names
+from polyproj.frames import aligned_pairs, axis_labels, is_default, is_table
 
 UNKNOWN = -1.0  # The position of a class that training did not see.
 
 
 class ClassModel(ClassifierMixin, LabelModel):  # type: ignore[misc]
-    """A model whose labels are read as positions in `classes_`."""
+    """A model whose labels are read as positions on a scale: the classes in the user's order."""
 
     classes: Any
     classes_: NDArray[Any]
+    # These two have defaults for models that were saved without them.
+    sort_classes: bool | None = None
+    _places: Ints | None = None  # Where each of `classes_` is on the scale, if they were sorted.
 
     score = LabelModel.score  # Not the mixin's accuracy.
+
+    @property
+    def _scale(self) -> NDArray[Any]:
+        """The classes in the order of the encoding."""
+        return self.classes_ if self._places is None else self.classes_[np.argsort(self._places)]
+
+    def _set_classes(self, y: Any, values: NDArray[Any]) -> None:
+        if not isinstance(self.sort_classes, bool | np.bool_ | None):
+            raise InputError(f"sort_classes must be True, False or None, not {self.sort_classes!r}")
+        given = self.classes is not None
+        scale = read_names(self.classes, "classes") if given else self._infer(y, values)
+        self.classes_, self._places = scale, None
+        if not self.sort_classes:
+            return
+        if (places := _sorting(scale)) is None:
+            raise InputTypeError("sort_classes needs classes that can be compared: use one type")
+        # scikit-learn's ensembles replace each class with its number in sorted order.
+        is_renumbered = set(values.tolist()) == set(range(len(scale))) != set(scale.tolist())
+        self.classes_ = np.arange(len(scale)) if is_renumbered else scale[places]
+        self._places = places
+
+    def _by_class(self, columns: NDArray[Any]) -> NDArray[Any]:
+        """Put columns that follow the scale in the order of `classes_`."""
+        if self.sort_classes is None and _is_unsorted(self.classes_):
+            warnings.warn(
+                f"the columns follow classes_, {preview(self.classes_.tolist())}, but "
+                "scikit-learn's scorers, calibration and ensembles take them to be sorted: pass "
+                "sort_classes=True and classes=[...] for those, or sort_classes=False to keep "
+                "this order",
+                stacklevel=3,
+            )
+        return columns if self._places is None else columns[:, self._places]
 
     def _read_labels(self, y: Any, *, fitting: bool) -> Floats:
         values, observed = read_column(y)
         if fitting:
-            given = self.classes is not None
-            self.classes_ = read_names(self.classes, "classes") if given else self._infer(y, values)
-        position = {name: index for index, name in enumerate(self.classes_.tolist())}
+            self._set_classes(y, values)
+        position = {name: index for index, name in enumerate(self._scale.tolist())}
         labels = np.full(len(observed), np.nan)
         labels[observed] = [position.get(value, UNKNOWN) for value in values.tolist()]
         if fitting or not self._scores_unknown_classes() or self._is_another_type(values):
@@ -36,9 +72,11 @@ class ClassModel(ClassifierMixin, LabelModel):  # type: ignore[misc]
         return labels
 
     def _infer(self, y: Any, values: NDArray[Any]) -> NDArray[Any]:
-        """Return the classes, if none were given. A DataFrame of costs names those that y lacks."""
-        if _is_frame(self.target_loss):
-            named = read_names(list(self.target_loss.index), "the names in the cost matrix")
+        """Return the classes, if none were given. A table of costs names those that y lacks."""
+        if is_table(self.target_loss):
+            rows, columns = axis_labels(self.target_loss)
+            labels = columns if rows is None or is_default(rows) else rows
+            named = read_names(labels, "the names in the cost matrix")
             values = named if set(values.tolist()) <= set(named.tolist()) else values
         try:
             classes = np.unique(values)
@@ -65,33 +103,36 @@ class ClassModel(ClassifierMixin, LabelModel):  # type: ignore[misc]
 
     def _refuse_unknown(self, labels: Floats, values: NDArray[Any]) -> None:
         if (unknown := labels[~np.isnan(labels)] == UNKNOWN).any():
+            remedy = "list every class in classes="
+            if self.classes is not None and set(values.tolist()) <= set(range(len(self.classes_))):
+                remedy += (
+                    "; if a scikit-learn ensemble has renumbered y, pass sort_classes=True, and "
+                    "make sure that y holds every class"
+                )
             raise InputError(
                 f"y has the class {values[unknown].tolist()[0]!r}, which is not among "
-                f"{preview(self.classes_.tolist())}: list every class in classes=",
+                f"{preview(self.classes_.tolist())}: {remedy}",
                 row=int(np.argmax(labels == UNKNOWN)),
             )
 
     def _encoded(self, labels: Floats) -> Floats:
-        """Encode positions in `classes_`."""
+        """Encode positions on the scale."""
         raise NotImplementedError
 
     def _targets(self, labels: Floats) -> Floats:
         return np.where(np.isnan(labels)[:, None], np.nan, self._encoded(labels))
 
     def _target_loss_or(self, default: str) -> Any:
-        """Return the target loss; a DataFrame of costs is matched to the classes by name."""
+        """Return the target loss; a table of costs is matched to the classes by name."""
         costs = self.target_loss
-        if not _is_frame(costs):
+        if not is_table(costs):
             self._check_size(costs)
             return default if costs is None else costs
-        rows, columns = (
-            positions(self.classes_.tolist(), list(axis), "the names in the cost matrix")
-            for axis in (costs.index, costs.columns)
-        )
-        return costs.iloc[rows, columns].to_numpy()
+        names = self._scale if self.classes is None else read_names(self.classes, "classes")
+        return aligned_pairs(costs, names.tolist(), "the cost matrix", strict=True)
 
     def _check_size(self, costs: Any) -> None:
-        shape = np.asarray(costs, dtype=object).shape
+        shape = np.asarray(readable(costs), dtype=object).shape
         if len(shape) == 2 and shape[0] == shape[1] > len(self.classes_):
             raise InputError(
                 f"the cost matrix has shape {shape}, but the "
@@ -104,5 +145,14 @@ class ClassModel(ClassifierMixin, LabelModel):  # type: ignore[misc]
         return np.where(labels == UNKNOWN, 1.0, losses)
 
 
-def _is_frame(costs: Any) -> bool:
-    return hasattr(costs, "index") and hasattr(costs, "columns")
+def _sorting(classes: NDArray[Any]) -> Ints | None:
+    """Return the positions of the classes in sorted order, or None if they cannot be compared."""
+    try:
+        return np.argsort(classes)
+    except TypeError:
+        return None
+
+
+def _is_unsorted(classes: NDArray[Any]) -> bool:
+    order = _sorting(classes)
+    return order is not None and bool((np.diff(order) < 0).any())

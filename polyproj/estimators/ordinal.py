@@ -1,5 +1,6 @@
 """The estimator for ordered classes."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,9 @@ from polyproj.dsl.axes import preview
 from polyproj.errors import InputError
 from polyproj.estimators.base import check_choice
 from polyproj.estimators.labelled import BOXES, Encoding, box
-from polyproj.estimators.labels import ordered_categories, read_column
+from polyproj.estimators.labels import read_categories, read_column
 from polyproj.estimators.one_class import ClassModel
+from polyproj.frames import is_default
 from polyproj.geometry import Geometry
 from polyproj.lazy import lazy_on_dask
 from polyproj.oracles.projection import project
@@ -35,13 +37,18 @@ class OrdinalClassifier(ClassModel):
     target_loss : {"absolute", "zero_one"} or array_like of shape (n_classes, n_classes), optional
         By default the absolute error: the difference of plain numbers, or the number of steps
         along `classes` or the categories. A matrix holds costs ``[true, predicted]``.
+    sort_classes : bool, optional
+        Whether `classes_` and the columns of probabilities are sorted, as scikit-learn's scorers,
+        calibration and ensembles assume. By default they are not, and unsorted columns come with
+        a warning, which False silences. If True, the model and its costs keep the order of
+        `classes`, and a y of 0, 1, … is read as those tools number it: in sorted order.
     alpha, fit_intercept, kernel, gamma, degree, coef0, tol, max_iter, warm_start, n_jobs, verbose
         As in `StructuredPredictor`, whose fitted attributes this has too.
 
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
-        Lowest first.
+        Lowest first, unless `sort_classes` is true.
     outputs_ : OrderSimplex
     target_loss_ : TargetLoss
 
@@ -63,6 +70,7 @@ class OrdinalClassifier(ClassModel):
         project_on: str = "order-simplex",
         geometry: Geometry = "euclidean",
         target_loss: Any = None,
+        sort_classes: bool | None = None,
         alpha: float = 1e-3,
         fit_intercept: bool = True,
         kernel: Any = None,
@@ -77,9 +85,12 @@ class OrdinalClassifier(ClassModel):
     ) -> None:
         self._keep_parameters(locals())
 
-    @lazy_on_dask
     def predict_proba(self, X: Any) -> NDArray[Any]:
         """Return the probabilities of `classes_`, of shape (n, n_classes)."""
+        return self._by_class(self._probabilities(X))
+
+    @lazy_on_dask
+    def _probabilities(self, X: Any) -> NDArray[Any]:
         above = self.predict_marginals(X)
         if not isinstance(self.loss_.set, OrderSimplex):  # On a superset they may cross.
             above = project(self.outputs_, above)
@@ -88,7 +99,7 @@ class OrdinalClassifier(ClassModel):
 
     def _read_labels(self, y: Any, *, fitting: bool) -> Floats:
         if fitting:
-            self._has_scale = self.classes is not None or ordered_categories(y) is not None
+            self._has_scale = self.classes is not None or read_categories(y) is not None
         if fitting or not self._is_judged_on_numbers():
             return super()._read_labels(y, fitting=fitting)
         values, observed = read_column(y)
@@ -97,13 +108,19 @@ class OrdinalClassifier(ClassModel):
         return numbers
 
     def _infer(self, y: Any, values: NDArray[Any]) -> NDArray[Any]:
-        if (categories := ordered_categories(y)) is not None:
+        if (categories := read_categories(y)) is not None:
             return categories
         classes = super()._infer(y, values)
         if classes.dtype.kind not in "biuf":
             raise InputError(
                 f"the classes {preview(classes.tolist())} have no known order: pass "
                 "classes=[lowest, ..., highest], or make y an ordered categorical"
+            )
+        if self.sort_classes and is_default(classes.tolist()):
+            warnings.warn(
+                "y is numbered from 0, and that is taken for its order: if a scikit-learn tool has "
+                "renumbered an ordered categorical, pass classes=[lowest, ..., highest]",
+                stacklevel=7,
             )
         return classes
 
@@ -118,7 +135,7 @@ class OrdinalClassifier(ClassModel):
         return np.asarray(labels[:, None] > np.arange(len(self.classes_) - 1), dtype=np.float64)
 
     def _to_labels(self, outputs: NDArray[Any]) -> NDArray[Any]:
-        return np.asarray(self.classes_[outputs.sum(axis=1)])
+        return np.asarray(self._scale[outputs.sum(axis=1)])
 
     def _is_judged_on_numbers(self) -> bool:
         # Steps would depend on which numbers a fold holds. The median is best for either.

@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import rankdata
 
-from polyproj.arrays import Floats
+from polyproj.arrays import Floats, readable
 from polyproj.dsl.axes import preview
 from polyproj.errors import InputError, InputTypeError
 from polyproj.estimators.labels import is_missing, read_names
+from polyproj.frames import is_table
 
 _TIES = (list, tuple, set, frozenset, np.ndarray)
 
@@ -48,9 +49,10 @@ def ranks_from_orderings(orderings: Iterable[Any], labels: Any = None) -> NDArra
     """
     if isinstance(orderings, str):
         raise InputTypeError(f"orderings must be a list of orderings: write [{orderings!r}]")
-    if hasattr(orderings, "columns"):
-        table = np.asarray(orderings)  # A column for each place, or one of whole orderings.
+    if is_table(orderings):  # It has a column for each place, or one of whole orderings.
+        table = np.asarray(readable(orderings))
         orderings = table[:, 0] if table.shape[1] == 1 else table
+    orderings = readable(orderings)
     names = [] if labels is None else read_names(labels, "labels").tolist()
     spelled = {str(name): name for name in names}
     rows = [_ranks_by_label(ordering, spelled, row) for row, ordering in enumerate(orderings)]

@@ -159,7 +159,13 @@ class StructuredPredictor(ScoringModel):
         return tags
 
     def fit(
-        self, X: Any, Y: Any, sample_weight: ArrayLike | None = None, *, sets: Sets | None = None
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        sets: Sets | None = None,
+        Y: Any = None,
     ) -> Self:
         """Train the model.
 
@@ -168,15 +174,18 @@ class StructuredPredictor(ScoringModel):
         X : array_like, sparse matrix or Dask array of shape (n, n_features)
             The rows of a Dask array stay on the workers. It takes no kernel, no `sets`, and
             neither the hinge nor the perceptron.
-        Y : array_like of shape (n, *outputs.shape)
+        y : array_like of shape (n, *outputs.shape)
             Encoded outputs, or any points of the set; NaN marks an unobserved entry. If the set
-            has names, the columns of a DataFrame are matched to them.
+            has names, the columns of a table are matched to them.
         sample_weight : array_like of shape (n,), optional
             A weight of 2 is the same as a repeated row.
         sets : list of ConvexSet, optional
             Each row's own outputs, among `outputs`. The loss uses them too, unless `project_on`
             is given. The model does not keep them: the other methods take their own `sets`.
+        Y : array_like, optional
+            Another name for `y`.
         """
+        Y = _either(y, Y)
         check_choice(self.decoding, "decoding", _DECODINGS)
         check_is_set(self.outputs, "outputs")
         if self.target_loss is not None:  # A wrong one should fail before training, not after.
@@ -232,13 +241,20 @@ class StructuredPredictor(ScoringModel):
         return np.concatenate(parts)
 
     def score(
-        self, X: Any, Y: Any, sample_weight: ArrayLike | None = None, *, sets: Sets | None = None
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        sets: Sets | None = None,
+        Y: Any = None,
     ) -> float:
         """Return minus the mean target loss of the predictions, so that higher is better.
 
         What was not observed agrees with the prediction as far as the set allows, and rows
-        without any observed entry are left out.
+        without any observed entry are left out. The arguments are those of `fit`.
         """
+        Y = _either(y, Y)
         refuse_lazy(X, "X", "score takes arrays in memory, so .compute() it, or use predict")
         predictions = self.predict(X, sets=sets)
         targets = read_targets(Y, self.outputs, len(predictions))
@@ -298,3 +314,9 @@ class StructuredPredictor(ScoringModel):
         superset = check_is_set(self.project_on, "project_on")
         require_encoding(superset, self.outputs, "project_on")
         return superset
+
+
+def _either(y: Any, Y: Any) -> Any:
+    if y is not None and Y is not None:
+        raise InputError("y and Y are two names for the targets: pass only one")
+    return Y if y is None else y

@@ -9,6 +9,7 @@ from polyproj.arrays import Bools, Floats, Ints, as_numbers
 from polyproj.errors import InputError, OutsideSetError, renumbered
 from polyproj.estimators.mean_set import MeanSet
 from polyproj.estimators.problem import Objective, Problem, Sums
+from polyproj.frames import aligned, axis_labels, is_table
 from polyproj.lazy import refuse_lazy
 from polyproj.losses.base import SurrogateLoss
 from polyproj.losses.blocks import row_blocks
@@ -16,22 +17,20 @@ from polyproj.losses.targets import complete_targets, require_targets_inside, ta
 from polyproj.oracles.membership import require_inside
 from polyproj.oracles.per_example import PerExample, blaming, read_sets, require_one_each
 from polyproj.oracles.projection import project_rows
-from polyproj.sets.base import ConvexSet, check_entry_order
+from polyproj.sets.base import ConvexSet, axis_names
 
 ON_OUTSIDE = ("raise", "drop", "project", "keep")
 IN_MEMORY = "make X and the other arguments Dask arrays too, or .compute() it first"
 
 
 def read_targets(Y: Any, convex_set: ConvexSet, n_rows: int) -> NDArray[Any]:
-    """Return encoded targets as rows of their own type. A DataFrame is matched by name."""
+    """Return encoded targets as rows of their own type. A table is matched by name."""
     refuse_lazy(Y, "Y", IN_MEMORY)
     if Y is None:
         raise InputError("this estimator requires y to be passed, but the target y is None")
-    if hasattr(Y, "columns"):
-        Y = _in_order(Y, convex_set.names)
-    else:
-        check_entry_order(convex_set, Y, "Y")
-    array = as_numbers(Y, "Y")
+    # Columns with words for names are meant to be the set's; any others may just be numbered.
+    strict = is_table(Y) and any(isinstance(label, str) for label in axis_labels(Y)[1] or ())
+    array = as_numbers(aligned(Y, axis_names(convex_set), "Y", strict=strict), "Y")
     require_target_shape(array.shape, convex_set, n_rows)
     return array.reshape(n_rows, convex_set.size)
 
@@ -215,18 +214,3 @@ def _refuse_partial_rows(targets: Floats, outside: Ints) -> None:
             "be neither projected nor kept: correct it, or pass on_outside='drop'",
             row=int(partial[0]),
         )
-
-
-def _in_order(frame: Any, names: Any) -> Any:
-    columns = list(frame.columns)
-    named = names is not None and all(isinstance(name, str) for name in names)
-    if not named or not any(isinstance(column, str) for column in columns):
-        return frame
-    missing = [name for name in names if name not in columns]
-    unknown = [column for column in columns if column not in names]
-    if missing or unknown:
-        raise InputError(
-            f"the columns of Y do not match the set's names (missing: {missing}; unknown: "
-            f"{unknown}): rename them, or pass an array to match by position"
-        )
-    return frame[list(names)]

@@ -11,7 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from polyproj.arrays import as_numbers
 from polyproj.errors import InputError, InputTypeError
+from polyproj.frames import axis_labels, is_table
 from polyproj.sets.base import ConvexSet
 from polyproj.sets.polytope import Polytope
 
@@ -63,9 +65,10 @@ class Encoder:
             return {"dict": {key: self.encode(item, key) for key, item in value.items()}}
         if sparse.issparse(value):
             return self._record("sparse", _sparse_fields(value), place)
-        if hasattr(value, "iloc") and hasattr(value, "columns"):
-            labels = {"index": list(value.index), "columns": list(value.columns)}
-            return self._record("DataFrame", {"data": value.to_numpy(), **labels}, place)
+        if is_table(value):
+            index, columns = axis_labels(value)
+            labels = {"index": index or range(len(value)), "columns": columns}
+            return self._record("DataFrame", {"data": as_numbers(value, place), **labels}, place)
         if hasattr(value, "closed_left"):  # The classes that pandas.cut makes.
             return self._record("Interval", attributes("left", "right", "closed")(value), place)
         if not hasattr(value, "__array__"):

@@ -22,6 +22,7 @@ _ATTRIBUTES = {
     **{name: name for name in _FITTED},
     "label_count_limits": "_limits",
     "classes_are_the_scale": "_has_scale",
+    "places_on_the_scale": "_places",
 }
 
 

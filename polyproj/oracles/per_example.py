@@ -15,9 +15,10 @@ import numpy as np
 
 from polyproj.arrays import Ints, as_numbers
 from polyproj.errors import InputError, PolyprojError, renumbered
+from polyproj.frames import axis_labels, is_table, unwrapped
 from polyproj.lazy import map_rows
 from polyproj.oracles.grouping import Family, Grouping, group_sets, rows_by_label
-from polyproj.sets.base import ConvexSet, check_entry_order, check_is_set
+from polyproj.sets.base import ConvexSet, check_is_set, in_entry_order
 from polyproj.sets.unit_cube import UnitCube
 
 Sets = ConvexSet | Sequence[ConvexSet]
@@ -167,10 +168,10 @@ def by_partition(function: Callable[..., Any], convex_set: Sets, array: Any, **o
 
 def shape_groups(sets: PerExample, /, **arguments: Any) -> list[tuple[Ints, PerExample, list[Any]]]:
     """Return the rows of each shape, with their sets and their part of each argument."""
-    (first_name, first), *others = arguments.items()
-    require_one_each(sets, first, first_name)
-    for name, values in arguments.items():
-        check_entry_orders(sets, values, name)
+    first_name = next(iter(arguments))
+    require_one_each(sets, arguments[first_name], first_name)
+    arguments = {name: in_entry_orders(sets, values, name) for name, values in arguments.items()}
+    (_, first), *others = arguments.items()
     if not sets.is_ragged:
         rows = np.arange(len(sets))
         return [(rows, sets, [_stack(first, rows, sets.shape, first_name), *dict(others).values()])]
@@ -201,23 +202,51 @@ def require_one_each(sets: PerExample, values: Any, name: str) -> None:
         )
 
 
-def check_entry_orders(sets: PerExample, values: Any, name: str) -> None:
-    """Refuse pandas labels, of one object or of one for each set, that contradict a set's names."""
-    if hasattr(values, "iloc"):
-        for own in {repr(own.names): own for own in sets.sets}.values():
-            check_entry_order(own, values, name)
-    elif isinstance(values, list | tuple):
-        for row, item in enumerate(values[: len(sets)]):
-            if hasattr(item, "iloc"):
-                with blaming(np.array([row])):
-                    check_entry_order(sets[row], item, name)
+def in_entry_orders(sets: ConvexSet, values: Any, name: str) -> Any:
+    """Put labelled values, in one object or in one for each set, in the order of each's names."""
+    if not isinstance(sets, PerExample):
+        return in_entry_order(sets, values, name)
+    values = _listed(values)
+    if axis_labels(values):
+        return _table_in_orders(sets, values, name)
+    if not isinstance(values, list | tuple) or len(values) not in (1, len(sets)):
+        return values
+    if not any(axis_labels(item) for item in values if type(item) is not np.ndarray):
+        return values
+    items = []
+    for row in range(len(sets)):
+        with blaming(np.array([row])):
+            items.append(in_entry_order(sets[row], values[row % len(values)], name))
+    return items
+
+
+def _table_in_orders(sets: PerExample, table: Any, name: str) -> Any:
+    """Return the table in the sets' order or, if theirs differ, a list of each set's part of it."""
+    by_names = {own.names: own for own in sets.sets}
+    ordered = {names: in_entry_order(own, table, name) for names, own in by_names.items()}
+    if len(ordered) == 1 or all(each is table for each in ordered.values()):
+        return next(iter(ordered.values()), table)
+    arrays = {names: as_numbers(each, name) for names, each in ordered.items()}
+    batch_shape = np.shape(table)[: len(np.shape(table)) - len(sets[0].shape)]
+    if batch_shape not in ((), (1,)):
+        require_one_each(sets, table, name)
+    return [
+        arrays[own.names][row % len(table)] if batch_shape else arrays[own.names]
+        for row, own in enumerate(sets.sets)
+    ]
+
+
+def _listed(values: Any) -> Any:
+    """Return a column with an array for each example as a list, and anything else as it is."""
+    column = values if is_table(values) else unwrapped(values)
+    has_objects = getattr(column, "dtype", None) == np.dtype(object) and np.ndim(column) == 1
+    return list(column) if has_objects and any(map(np.iterable, column)) else values
 
 
 def _stack(values: Any, rows: Ints, shape: tuple[int, ...], name: str) -> Any:
     """Return the items of `rows` as one array, if each has this shape."""
     if not isinstance(values, list | tuple):
-        is_ragged = getattr(values, "dtype", None) == np.dtype(object) and np.ndim(values) == 1
-        values = list(values) if is_ragged else as_numbers(values, name)
+        values = as_numbers(values, name)
     if isinstance(values, np.ndarray) and values.shape[1:] == shape:
         return values if len(rows) == len(values) else values[rows]
     items = [as_numbers(values[row], name) for row in rows.tolist()]

@@ -7,11 +7,11 @@ import matplotlib as mpl
 import numpy as np
 from numpy.typing import ArrayLike
 
-from polyproj.arrays import Floats, as_batch, as_numbers
+from polyproj.arrays import Floats, as_numbers
 from polyproj.diagnostics.tables import title_of
 from polyproj.dsl.axes import entry_index
 from polyproj.errors import InputError, InputTypeError
-from polyproj.sets.base import ConvexSet, axis_names
+from polyproj.sets.base import ConvexSet, as_points, axis_names
 
 Axes = Any
 
@@ -67,11 +67,11 @@ def common_shape(convex_sets: list[ConvexSet]) -> tuple[int, ...]:
     return shapes[0]
 
 
-def one_point(values: ArrayLike, shape: tuple[int, ...], name: str) -> Floats:
+def one_point(convex_set: ConvexSet, values: ArrayLike, name: str) -> Floats:
     """Return a single example as a flat row."""
-    rows = as_batch(values, shape, name).rows
+    rows = as_points(convex_set, values, name).rows
     if len(rows) != 1:
-        raise InputError(f"{name} has {len(rows)} examples: pass one, of shape {shape}")
+        raise InputError(f"{name} has {len(rows)} examples: pass one, of shape {convex_set.shape}")
     return np.asarray(rows[0])
 
 

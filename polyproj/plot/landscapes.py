@@ -76,11 +76,11 @@ def loss_curves(
     """
     pairs = _read_losses(losses, geometry)
     first = pairs[0][1].set
-    target = one_point(y, first.shape, "y")
+    target = one_point(first, y, "y")
     if direction is None:
         line, x_label = np.eye(1, first.size)[0], _score_label(first)
     else:
-        line, x_label = one_point(direction, first.shape, "direction"), "t, at scores t · direction"
+        line, x_label = one_point(first, direction, "direction"), "t, at scores t · direction"
     low, high = read_limits(limits, 1).ravel().tolist()
     steps = np.linspace(low, high, _N_STEPS)
     curves = [_values(loss, np.outer(steps, line), target) for _, loss in pairs]
@@ -135,7 +135,7 @@ def loss_contours(
         raise InputError(
             f"contours show sets of 2 entries, and this one has {first.size}: use plot.loss_curves"
         )
-    target, outline = one_point(y, first.shape, "y"), whole_outline(first)
+    target, outline = one_point(first, y, "y"), whole_outline(first)
     around = window_around(np.vstack([target, landmarks(first, outline)]), 1.0)
     window = around if limits is None else read_limits(limits, 2)
     grid = np.stack(np.meshgrid(*np.linspace(window[0], window[1], _GRID).T), axis=-1)

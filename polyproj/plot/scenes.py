@@ -7,7 +7,7 @@ from matplotlib.colors import to_rgba
 from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
-from polyproj.arrays import Floats, as_batch
+from polyproj.arrays import Floats
 from polyproj.errors import InputError
 from polyproj.geometry import Geometry, check_geometry
 from polyproj.oracles.outputs import has_outputs, list_outputs
@@ -24,7 +24,7 @@ from polyproj.plot.canvas import (
 )
 from polyproj.plot.outlines import whole_outline
 from polyproj.plot.regions import draw_region, frame, landmarks, window_around
-from polyproj.sets.base import ConvexSet, check_is_set
+from polyproj.sets.base import ConvexSet, as_points, check_is_set
 
 _MOST_OUTPUTS = 500
 
@@ -73,7 +73,7 @@ def sets(
             f"a picture shows sets of 2 or 3 entries, and this one has {first.size}: "
             "draw one of its points with plot.marginals, or its loss with plot.loss_curves"
         )
-    rows = as_batch(np.empty((0, *shape)) if scores is None else scores, shape, "scores").rows
+    rows = as_points(first, np.empty((0, *shape)) if scores is None else scores, "scores").rows
     outlines = [whole_outline(each) for each in members]
     projections = [_projections(each, rows, geometry) for each in members]
     if limits is None:

@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import Any, Self
 
 from polyproj.arrays import Allowed, Batch, Ints, as_batch, as_scalar
-from polyproj.dsl.axes import AxisNames, check_label_order
+from polyproj.dsl.axes import AxisNames
 from polyproj.dsl.system import LinearSystem
 from polyproj.errors import InputError, InputTypeError
 from polyproj.frames import aligned
@@ -116,12 +116,6 @@ def as_points(convex_set: ConvexSet, values: Any, name: str, *, allow: Allowed =
 def in_entry_order(convex_set: ConvexSet, values: Any, name: str) -> Any:
     """Return labelled values in the order of the set's names, and others as they are."""
     return aligned(values, axis_names(convex_set), name) if convex_set.names else values
-
-
-def check_entry_order(convex_set: ConvexSet, values: Any, name: str) -> None:
-    """Refuse a pandas object whose labels are the set's names in another order."""
-    if convex_set.names:
-        check_label_order(values, axis_names(convex_set), f"the entries of {name}")
 
 
 def axis_names(convex_set: ConvexSet) -> AxisNames:

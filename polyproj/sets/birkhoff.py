@@ -24,7 +24,7 @@ class Birkhoff(Polytope):
     """
 
     def __init__(self, m: AxisLike) -> None:
-        self.m, names = read_axis(m, "m")
+        self.m, names = read_axis(m, "m, the side of the square matrices,")
         y = binary((self.m, names or self.m))
         rules = {"one label per rank": y.sum(axis=1) == 1, "one rank per label": y.sum(axis=0) == 1}
         super().__init__(y, rules)

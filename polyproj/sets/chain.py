@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from polyproj.arrays import Ints, as_batch, as_numbers
+from polyproj.arrays import Ints, as_batch, as_numbers, readable
 from polyproj.dsl.axes import AxisLike, preview, read_axis
 from polyproj.dsl.declaration import Declaration
 from polyproj.dsl.variables import Variable, new_key
 from polyproj.errors import InputError
+from polyproj.frames import aligned
 from polyproj.sets.base import ConvexSet
 from polyproj.sets.polytope import Polytope
 
@@ -82,6 +83,7 @@ class Chain(Polytope):
 
     def to_tags(self, outputs: ArrayLike) -> NDArray[Any]:
         """Return the tags of outputs, in shape (..., length): their names, if they have any."""
+        outputs = aligned(outputs, (self._tags, self._tags), "outputs")
         batch = as_batch(outputs, self.shape, "outputs")
         tags = batch.rows.reshape(-1, self.length, self.n_tags**2).argmax(axis=2) % self.n_tags
         valid = (self.from_tags(tags).reshape(batch.rows.shape) == batch.rows).all(axis=1)
@@ -96,7 +98,7 @@ class Chain(Polytope):
 
     def _numbered(self, tags: Any) -> NDArray[Any]:
         if self._tags is not None:
-            names = np.asarray(tags, dtype=object)
+            names = np.asarray(readable(tags), dtype=object)
             if all(isinstance(name, str) for name in names.flat):
                 return np.reshape([self._tags.position(name) for name in names.flat], names.shape)
         return as_numbers(tags, "tags")

@@ -7,11 +7,12 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from polyproj.arrays import Ints, as_batch, as_numbers
-from polyproj.dsl.axes import AxisLike, check_label_order, preview, read_axis
+from polyproj.dsl.axes import AxisLike, preview, read_axis
 from polyproj.dsl.limits import require_few_entries
 from polyproj.dsl.rules import between
 from polyproj.dsl.variables import binary
 from polyproj.errors import InputError
+from polyproj.frames import aligned
 from polyproj.sets.polytope import Polytope
 
 _MOST_COEFFICIENTS = 50_000_000
@@ -69,7 +70,7 @@ class LabelCounts(Polytope):
 
     def from_labels(self, labels: ArrayLike) -> Ints:
         """Encode 0/1 labels of shape (..., n_labels)."""
-        check_label_order(labels, self.variable.axis_names[:1], "the entries of labels")
+        labels = aligned(labels, self.variable.axis_names[:1], "labels")
         batch = as_batch(labels, (self.n_labels,), "labels")
         totals = batch.rows.sum(axis=1)
         zero_one = np.isin(batch.rows, (0, 1)).all(axis=1)
@@ -87,6 +88,7 @@ class LabelCounts(Polytope):
 
     def to_labels(self, outputs: ArrayLike) -> NDArray[Any]:
         """Return the 0/1 labels of outputs, or each label's probability from marginals."""
+        outputs = aligned(outputs, self.variable.axis_names, "outputs")
         as_batch(outputs, self.shape, "outputs")
         return np.asarray(as_numbers(outputs, "outputs").sum(axis=-1))
 

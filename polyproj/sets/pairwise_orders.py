@@ -5,10 +5,12 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from polyproj.arrays import Ints, as_batch
-from polyproj.dsl.axes import AxisLike, check_label_order, preview, read_axis
+from polyproj.dsl.axes import AxisLike, preview, read_axis
 from polyproj.dsl.rules import between
 from polyproj.dsl.variables import binary
 from polyproj.errors import InputError
+from polyproj.frames import aligned
+from polyproj.sets.base import as_points
 from polyproj.sets.polytope import Polytope
 
 _MOST_LABELS = 300  # 4.5 million triangles.
@@ -54,8 +56,7 @@ class PairwiseOrders(Polytope):
 
     def from_ranks(self, ranks: ArrayLike) -> Ints:
         """Encode ranks of shape (..., m), with no ties; the lowest is best."""
-        check_label_order(ranks, (self._labels,), "the entries of ranks")
-        batch = as_batch(ranks, (self.m,), "ranks")
+        batch = as_batch(aligned(ranks, (self._labels,), "ranks"), (self.m,), "ranks")
         first, second = np.triu_indices(self.m, 1)
         lead = batch.rows[:, second] - batch.rows[:, first]
         if not lead.all():
@@ -68,7 +69,7 @@ class PairwiseOrders(Polytope):
 
     def to_ranks(self, outputs: ArrayLike) -> Ints:
         """Return the rank of each label, 1 best, from outputs of shape (..., *shape)."""
-        batch = as_batch(outputs, self.shape, "outputs")
+        batch = as_points(self, outputs, "outputs")
         ahead = batch.rows
         first, second = np.triu_indices(self.m, 1)
         ranks = np.ones((self.m, len(ahead)))

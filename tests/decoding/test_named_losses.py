@@ -108,9 +108,14 @@ def test_structure_is_kept():
 
 
 @pytest.mark.parametrize("kind", [pp.Simplex, pp.OrderSimplex])
-def test_labelled_costs_must_follow_the_classes(kind):
+def test_labelled_costs_are_matched_to_the_classes(kind):
     costs = pd.DataFrame([[0, 1], [9, 0]], index=["a", "b"], columns=["a", "b"])
     assert pp.decode(kind(["a", "b"]), np.full(kind(2).shape, 0.3), costs)[-1] == 1
-    for classes, table in ((["b", "a"], costs), (2, costs[["b", "a"]])):
-        with pytest.raises(pp.InputError, match="another order"):
-            pp.TargetLoss.of(kind(classes), table)
+    outputs = np.eye(2) if kind is pp.Simplex else np.array([[0], [1]])
+    for table in (costs, costs[["b", "a"]], costs.reset_index(drop=True)):
+        loss = pp.TargetLoss.of(kind(["b", "a"]), table)
+        np.testing.assert_array_equal(loss(outputs[:, None], outputs), [[0, 9], [1, 0]])
+    with pytest.raises(pp.InputError, match="another order"):
+        pp.TargetLoss.of(kind(2), costs[["b", "a"]])
+    with pytest.raises(pp.InputError, match=r"unknown: \['b'\]"):
+        pp.TargetLoss.of(kind(["a", "c"]), costs)

@@ -292,12 +292,10 @@ def test_a_product_matches_columns_by_its_factors_names(rng):
     for each in (outputs, narrower):
         model = pp.StructuredPredictor(each)
         assert_array_equal(clone(model).fit(X, Y[list("cba")]).coef_, model.fit(X, Y).coef_)
-    with pytest.raises(pp.InputError, match="another order"):
-        pp.TargetLoss.of(outputs)(Y[list("cba")], Y)
+    assert not pp.TargetLoss.of(outputs)(Y[list("cba")], Y).any()
     rows = [row for _, row in Y[list("cba")].iterrows()]
-    for call in (lambda: model.fit(X, rows), lambda: pp.argmax(outputs, rows)):
-        with pytest.raises(pp.InputError, match="another order"):
-            call()
+    assert_array_equal(clone(model).fit(X, rows).coef_, model.coef_)
+    assert_array_equal(pp.decode(outputs, rows), Y)
     assert pp.Product(outputs, pp.UnitCube(["a"])).names is None
     assert pp.Product(outputs, pp.Permutahedron([1, 2])).names is None
 
@@ -308,3 +306,12 @@ def test_the_rbf_kernel_ignores_where_the_origin_is(rng):
     model = pp.StructuredPredictor(pp.UnitCube(1), kernel="rbf")
     near, far = (model.fit(x, Y).decision_function(x + 0.25) for x in (X, X + 2.0**30))
     assert_allclose(far, near, atol=1e-9)
+
+
+def test_the_targets_may_be_called_y_or_Y():
+    X, Y, model = np.eye(2), np.eye(2), pp.StructuredPredictor(pp.Simplex(2))
+    assert_array_equal(clone(model).fit(X, y=Y).predict(X), Y)
+    assert model.fit(X, Y=Y).score(X, y=Y) == model.score(X, Y=Y) == 0
+    assert set(model.get_metadata_routing().fit.requests) == {"sample_weight", "sets"}
+    with pytest.raises(pp.InputError, match="only one"):
+        model.fit(X, Y, Y=Y)

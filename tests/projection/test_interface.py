@@ -66,11 +66,11 @@ def test_bad_input(scores, options, message):
         lambda s, y: pp.PairwiseOrders(s.names).from_ranks(y),
     ],
 )
-def test_pandas_labels_in_another_order_are_refused(call):
+def test_labels_in_another_order_are_aligned(call):
     classes, point = pp.Simplex(["a", "b"]), pd.Series({"b": 1.0, "a": 0.0})
-    with pytest.raises(pp.InputError, match="another order"):
-        call(classes, point)
-    assert_array_equal(call(classes, point.loc[["a", "b"]]), call(classes, [0.0, 1.0]))
+    assert_array_equal(call(classes, point), call(classes, [0.0, 1.0]))
+    with pytest.raises(pp.InputError, match=r"unknown: \['A'\]"):
+        call(classes, point.rename({"a": "A"}))
 
 
 def test_a_warm_start_for_other_rows_is_refused(tree):
