@@ -39,7 +39,7 @@ def aligned(values: Any, axis_names: Sequence[Labels], what: str, *, strict: boo
         if labels is None:
             continue
         names = axis_names[-axis] if axis <= len(axis_names) else None
-        order = _label_order(labels, names, what, strict=strict) if names else None
+        order = label_order(labels, names, what, strict=strict) if names else None
         if order is None and not strict:
             _refuse_misplaced(labels, axis_names, what)
         elif order and order != sorted(order):
@@ -60,7 +60,7 @@ def aligned_pairs(values: Any, names: Labels, what: str, *, strict: bool = False
     if rows is None or (is_default(rows) and set(rows) != set(columns)):
         rows = columns
     by_row, by_column = (
-        _label_order(labels, names, what, strict=strict) if names else None
+        label_order(labels, names, what, strict=strict) if names else None
         for labels in (rows, columns)
     )
     if by_row is None and rows != columns and set(rows) == set(columns):
@@ -71,7 +71,7 @@ def aligned_pairs(values: Any, names: Labels, what: str, *, strict: bool = False
     return array[by_row or slice(None)][:, by_column or slice(None)]
 
 
-def _label_order(
+def label_order(
     labels: Sequence[Any], names: Sequence[Any], what: str, *, strict: bool = False
 ) -> list[int] | None:
     """Return where each name stands among the labels, or None if they go by position."""
