@@ -17,7 +17,7 @@ import polyproj
 from polyproj.errors import InputError, InputTypeError
 from polyproj.files.disk import PathLike, as_path, naming, replacing
 from polyproj.files.records import Encoder, Kind, decode_records
-from polyproj.files.sizes import DEFAULT_LIMIT, TEXT_COST, require_within_limit
+from polyproj.files.sizes import ARRAY_COST, DEFAULT_LIMIT, TEXT_COST, require_within_limit
 from polyproj.files.stored_sets import SET_KINDS
 from polyproj.sets.base import ConvexSet
 
@@ -61,7 +61,7 @@ def save(obj: Any, path: PathLike) -> None:
     manifest = {"format": FORMAT, "written_by": polyproj.__version__, "records": encoder.records}
     text = json.dumps(manifest, allow_nan=False)
     # Compressed, a large model that is mostly zeros could expand past the limit of load.
-    size = TEXT_COST * len(text) + sum(array.nbytes for array in encoder.arrays.values())
+    size = TEXT_COST * len(text) + ARRAY_COST * sum(each.nbytes for each in encoder.arrays.values())
     method = zipfile.ZIP_DEFLATED if size < DEFAULT_LIMIT // 2 else zipfile.ZIP_STORED
     with replacing(file) as output, zipfile.ZipFile(output, "w") as archive:
         archive.writestr(_member(_MANIFEST, method), text)
@@ -126,7 +126,7 @@ def _member(name: str, method: int) -> zipfile.ZipInfo:
 def _check_size(archive: zipfile.ZipFile, file_size: int) -> None:
     """Check the sizes that the archive declares: `zipfile` gives no more than those."""
     total = sum(member.file_size for member in archive.infolist())
-    require_within_limit("the expanded archive", total, file_size)
+    require_within_limit("the expanded archive", total, file_size, ARRAY_COST)
 
 
 def _read_records(archive: zipfile.ZipFile, file_size: int) -> Any:

@@ -5,7 +5,8 @@ import os
 from polyproj.errors import InputError
 
 DEFAULT_LIMIT = 2**30
-TEXT_COST = 32  # Bytes of memory that a byte of text counts for: parsing makes objects of it.
+# Bytes of memory that an expanded byte counts for: text becomes objects, and arrays are copied.
+TEXT_COST, ARRAY_COST = 32, 8
 _USUAL_GROWTH = 100  # Real models compress less than this, so they open however large they are.
 _SETTING = "POLYPROJ_FILE_LIMIT_GIB"
 
@@ -15,7 +16,7 @@ def most_items(file_size: int, cost: int) -> int:
     return max(_limit() // cost, _USUAL_GROWTH * file_size)
 
 
-def require_within_limit(what: str, n_items: int, file_size: int, cost: int = 1) -> None:
+def require_within_limit(what: str, n_items: int, file_size: int, cost: int) -> None:
     """Raise if `what` has more items than `most_items` allows."""
     if n_items > most_items(file_size, cost):
         raise InputError(

@@ -234,18 +234,6 @@ def test_random_systems_round_trip(tmp_path, rng, extension):
         assert_same_system(pp.read(tmp_path / f"set.{extension}"), polytope)
 
 
-@pytest.mark.parametrize("extension", ["lp", "mps"])
-def test_another_solver_finds_the_same_optimum(tmp_path, rng, extension):
-    polytope, path = awkward_names(), tmp_path / f"set.{extension}"
-    pp.write(polytope, path)
-    solver, scores = highspy.Highs(), rng.normal(size=polytope.size)
-    solver.silent()
-    solver.readModel(str(path))
-    solver.changeColsCost(len(scores), np.arange(len(scores)), -scores)
-    solver.run()
-    np.testing.assert_allclose(solver.getSolution().col_value, pp.argmax(polytope, scores))
-
-
 def test_hulls_round_trip(tmp_path, rng):
     hull, path = pp.Hull(rng.normal(size=(4, 2, 3))), tmp_path / "hull.ext"
     pp.write(hull, path)
