@@ -1,16 +1,15 @@
 """A constraint: rows between bounds."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from polyproj.arrays import Floats
 from polyproj.dsl.axes import AxisNames
 from polyproj.dsl.habits import refusal
 from polyproj.dsl.terms import Terms
-
-if TYPE_CHECKING:
-    from polyproj.dsl.variables import Variable
+from polyproj.dsl.unknowns import Unknowns
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -20,7 +19,7 @@ class Constraint:
     terms: Terms
     lower: Floats
     upper: Floats
-    variables: Mapping[int, "Variable"]
+    variables: Mapping[int, Unknowns]
     shape: tuple[int, ...]
     axis_names: AxisNames
 
@@ -38,3 +37,17 @@ class Constraint:
 
     def __repr__(self) -> str:
         return f"<constraint of shape {self.shape}>"
+
+
+def both(above: Constraint, below: Constraint) -> Constraint:
+    """Join lower limits and upper limits: in the same rows, if they share their terms."""
+    if above.terms is below.terms:
+        return replace(above, upper=below.upper)
+    return Constraint(
+        Terms.stack([above.terms, below.terms]),
+        np.concatenate([above.lower, below.lower]),
+        np.concatenate([above.upper, below.upper]),
+        {**above.variables, **below.variables},
+        (2, *above.shape),
+        (None, *above.axis_names),
+    )

@@ -1,6 +1,5 @@
 """From variables and constraints to one linear system."""
 
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -12,8 +11,10 @@ from polyproj.arrays import Ints
 from polyproj.dsl.constraint import Constraint
 from polyproj.dsl.expression import Expression
 from polyproj.dsl.labels import DeclaredLabels, Span
+from polyproj.dsl.suspicions import warn_if_unrelated
 from polyproj.dsl.system import LinearSystem
 from polyproj.dsl.terms import Terms, offsets
+from polyproj.dsl.unknowns import Unknowns
 from polyproj.dsl.variables import Variable
 from polyproj.errors import InputError, InputTypeError
 
@@ -21,7 +22,7 @@ from polyproj.errors import InputError, InputTypeError
 class Placement(NamedTuple):
     """The first column of a variable; None if it stands in several places, as in Product(a, a)."""
 
-    variable: Variable
+    variable: Unknowns
     start: int | None
 
 
@@ -75,7 +76,6 @@ class Declaration:
         added = [item.constraint for item in listed]
         used = {key: variable for each in added for key, variable in each.variables.items()}
         auxiliary = [variable for key, variable in used.items() if key not in self.placements]
-        _warn_if_unrelated(used, auxiliary)
 
         old = self.system
         starts = (old.n_columns + offsets([variable.size for variable in auxiliary])).tolist()
@@ -97,6 +97,9 @@ class Declaration:
             labels,
         )
         _refuse_overflow(system)
+        if auxiliary:
+            spans = rows[len(self.labels.rows) :]
+            warn_if_unrelated(added, self.placements, lambda at: labels.row(spans[at].start))
         return Declaration(self.variable, placements, system, labels)
 
     def _row_spans(self, listed: Sequence[Listed]) -> tuple[Span, ...]:
@@ -106,7 +109,7 @@ class Declaration:
             for start, (constraint, name, place) in zip(starts.tolist(), listed, strict=False)
         )
 
-    def _column_spans(self, auxiliary: Sequence[Variable], starts: list[int]) -> tuple[Span, ...]:
+    def _column_spans(self, auxiliary: Sequence[Unknowns], starts: list[int]) -> tuple[Span, ...]:
         known = self.labels.columns
         return known + tuple(
             _span(variable, starts[number], f"z{len(known) + number}")
@@ -114,7 +117,7 @@ class Declaration:
         )
 
 
-def _span(variable: Variable, start: int, name: str) -> Span:
+def _span(variable: Unknowns, start: int, name: str) -> Span:
     return Span(start, name, "", variable.shape, variable.axis_names)
 
 
@@ -141,15 +144,6 @@ def _not_a_constraint(value: Any, name: str | None) -> str:
     if isinstance(value, Expression):
         return f"{subject} is an expression with no comparison: add <=, >= or =="
     return f"{subject} must be a comparison such as y.sum() <= 2, not {type(value).__name__}"
-
-
-def _warn_if_unrelated(used: Mapping[int, Variable], auxiliary: Sequence[Variable]) -> None:
-    if auxiliary and len(auxiliary) == len(used):
-        warnings.warn(
-            "these constraints use none of the set's variables, so they do not shape it: "
-            "write them on the variable given to Polytope, which is the set's .variable",
-            stacklevel=4,
-        )
 
 
 def _matrix(

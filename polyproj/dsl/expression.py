@@ -1,9 +1,9 @@
 """Arrays of affine expressions, with NumPy's semantics."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -11,21 +11,25 @@ from scipy import sparse
 
 from polyproj.arrays import Floats, Ints
 from polyproj.dsl import axes
-from polyproj.dsl.constraint import Constraint
+from polyproj.dsl.constraint import Constraint, both
 from polyproj.dsl.habits import NOT_LINEAR, Symbolic
+from polyproj.dsl.labelled import TableLabels, label_names, matrix_names
 from polyproj.dsl.limits import require_few_entries, require_few_picks
 from polyproj.dsl.operands import (
-    as_constant,
+    Constant,
     broadcast_shape,
     comparison_shape,
     matmul_weights,
+    read_constant,
+    read_matrix,
     spread,
 )
+from polyproj.dsl.rounding import loosened
+from polyproj.dsl.suspicions import warn_if_batched
 from polyproj.dsl.terms import Terms
+from polyproj.dsl.unknowns import Unknowns
 from polyproj.errors import InputError, InputTypeError
-
-if TYPE_CHECKING:
-    from polyproj.dsl.variables import Variable
+from polyproj.frames import label_order
 
 Axis = int | tuple[int, ...] | None
 
@@ -34,22 +38,27 @@ class Expression(Symbolic):
     """An immutable array whose entries are affine in some variables.
 
     Flat entry i is row i of `terms` plus ``constant[i]``. The columns of the terms are the
-    identifiers of scalar variables (see `Variable`).
+    identifiers of scalar variables (see `Variable`). Where float32 constants went in, `rounding`
+    is an expression of the same shape that bounds the error of each coefficient and constant.
     """
+
+    rounding: "Expression | None" = None
 
     def __init__(
         self,
         terms: Terms,
         constant: Floats,
-        variables: Mapping[int, "Variable"],
+        variables: Mapping[int, Unknowns],
         shape: tuple[int, ...],
         axis_names: axes.AxisNames | None = None,
+        rounding: "Expression | None" = None,
     ) -> None:
         self.terms = terms
         self.constant = constant
         self.variables = variables
         self.shape = shape
         self.axis_names = axis_names or (None,) * len(shape)
+        self.rounding = rounding
 
     @property
     def size(self) -> int:
@@ -70,7 +79,8 @@ class Expression(Symbolic):
         require_few_entries(positions.size, "the expression's entries")
         flat = positions.ravel()
         terms, constant = self.terms.take(flat), self.constant[flat]
-        return Expression(terms, constant, self.variables, positions.shape, names)
+        rounding = None if self.rounding is None else self.rounding._take(positions)
+        return Expression(terms, constant, self.variables, positions.shape, names, rounding)
 
     def broadcast_to(self, shape: tuple[int, ...]) -> "Expression":
         """Repeat the entries to fill a shape."""
@@ -141,6 +151,7 @@ class Expression(Symbolic):
             self.variables,
             tuple(self.shape[index] if index in kept else 1 for index in shown),
             tuple(self.axis_names[index] if index in kept else None for index in shown),
+            None if self.rounding is None else self.rounding.sum(axis, keepdims=keepdims),
         )
 
     def mean(self, axis: Axis = None, *, keepdims: bool = False) -> "Expression":
@@ -154,17 +165,28 @@ class Expression(Symbolic):
         except (TypeError, ValueError) as error:
             raise InputError(f"bad axis {axis!r} for shape {self.shape}: {error}") from None
 
+    def _aligned(self, names: axes.AxisNames) -> "Expression":
+        """Put the axes that a table labelled in the order of these names, as for a constant."""
+        result = self
+        for axis in range(-min(self.ndim, len(names)), 0):
+            labels, wanted = self.axis_names[axis], names[axis]
+            if isinstance(labels, TableLabels) and wanted and labels != wanted:
+                order = label_order(labels, wanted, "a constant") or slice(None)
+                result = result[(slice(None),) * (self.ndim + axis) + (order,)]
+        return result
+
     def __add__(self, other: Any) -> "Expression":
-        axes.check_label_order(other, self.axis_names)
-        other = as_expression(other)
-        shape = broadcast_shape(self.shape, other.shape)
-        left, right = self.broadcast_to(shape), other.broadcast_to(shape)
+        right = as_expression(other, self.axis_names)._aligned(self.axis_names)
+        left = self._aligned(right.axis_names)
+        shape = broadcast_shape(left.shape, right.shape)
+        left, right = left.broadcast_to(shape), right.broadcast_to(shape)
         return Expression(
             left.terms.plus(right.terms) if right.variables else left.terms,
             left.constant + right.constant,
             {**left.variables, **right.variables},
             shape,
             axes.common_names(left.axis_names, right.axis_names),
+            _total(left.rounding, right.rounding),
         )
 
     __radd__ = __add__
@@ -174,11 +196,11 @@ class Expression(Symbolic):
 
     def __neg__(self) -> "Expression":
         terms = Terms(self.terms.indptr, self.terms.columns, -self.terms.values)
-        return Expression(terms, -self.constant, self.variables, self.shape, self.axis_names)
+        names = self.axis_names
+        return Expression(terms, -self.constant, self.variables, self.shape, names, self.rounding)
 
     def __sub__(self, other: Any) -> "Expression":
-        axes.check_label_order(other, self.axis_names)
-        return self + -as_expression(other)
+        return self + -as_expression(other, self.axis_names)
 
     def __rsub__(self, other: Any) -> "Expression":
         return (-self).__add__(other)
@@ -189,22 +211,44 @@ class Expression(Symbolic):
                 "* with a matrix is ambiguous: write A @ y for the matrix product, "
                 "or convert A to an array to multiply entry by entry"
             )
-        return self._scale(np.multiply, _factor(other, self))
+        return self._scale(np.multiply, read_constant(_factor(other), self.axis_names), other)
 
     __rmul__ = __mul__
 
     def __truediv__(self, other: Any) -> "Expression":
-        divisor = _factor(other, self)
-        if not divisor.all():
+        divisor = read_constant(_factor(other), self.axis_names)
+        if not divisor.values.all():
             raise InputError("an expression is divided by zero")
-        return self._scale(np.divide, divisor)
+        return self._scale(np.divide, divisor, other)
 
-    def _scale(self, operation: np.ufunc, factors: Floats) -> "Expression":
-        shape = broadcast_shape(self.shape, factors.shape)
-        whole, factors = self.broadcast_to(shape), spread(factors, shape)
+    def _scale(self, operation: np.ufunc, by: Constant, given: Any = None) -> "Expression":
+        """Multiply or divide by a constant, which has the labels of what was `given`."""
+        shape = broadcast_shape(self.shape, by.values.shape)
+        whole, factors = self.broadcast_to(shape), spread(by.values, shape)
         values = operation(whole.terms.values, factors.repeat(whole.terms.counts))
         terms, constant = whole.terms.scaled(values), operation(whole.constant, factors)
-        return Expression(terms, constant, self.variables, shape, whole.axis_names)
+        rounding = None
+        if self.rounding is not None or by.rounding is not None:
+            gain, error = operation(1.0, by.values), by.rounding
+            if error is not None and operation is np.divide:
+                error = error * gain**2
+            rounding = self._product_rounding(Expression.__mul__, gain, error)
+        names = whole.axis_names
+        if labels := label_names(given, self.axis_names):
+            labelled = _of_numbers(by.values, labels).broadcast_to(shape)
+            names = axes.common_names(names, labelled.axis_names)
+        return Expression(terms, constant, self.variables, shape, names, rounding)
+
+    def _product_rounding(
+        self, times: Callable[["Expression", Any], "Expression"], factor: Any, error: Any
+    ) -> "Expression | None":
+        """Bound the rounding of ``times(self, factor)``, given the factor's own or None."""
+        inherited = None if self.rounding is None else times(self.rounding, abs(factor))
+        if error is None:
+            return inherited
+        terms = self.terms._replace(values=np.abs(self.terms.values))
+        sizes = Expression(terms, np.abs(self.constant), self.variables, self.shape)
+        return _total(inherited, times(sizes, error))
 
     def __matmul__(self, other: Any) -> "Expression":
         return self._matmul(other, constant_first=False)
@@ -213,16 +257,23 @@ class Expression(Symbolic):
         return self._matmul(other, constant_first=True)
 
     def _matmul(self, other: Any, *, constant_first: bool) -> "Expression":
-        matrix = other if sparse.issparse(other) else _factor(other, self)
+        own = matrix_names(_factor(other), self.axis_names, constant_first=constant_first)
+        matrix, error = read_matrix(other, own)
         if not sparse.issparse(matrix) and self.ndim == 1 and matrix.shape == self.shape:
-            return self._scale(np.multiply, matrix).sum()  # Spares a loop SciPy's overhead.
+            # This spares a loop SciPy's overhead.
+            return self._scale(np.multiply, Constant(matrix, error)).sum()
         weights, shape = matmul_weights(matrix, self._positions, constant_first=constant_first)
         names: list[axes.Names | None] = [None] * len(shape)
         if self.ndim == 2 and matrix.ndim <= 2:
             free_axis = -1 if constant_first else 0
             names[free_axis] = self.axis_names[free_axis]
+        if len(own) == 2 and self.ndim <= 2:
+            table_axis = 0 if constant_first else -1
+            names[table_axis] = own[table_axis]
         terms, constant = self.terms.combined(weights), weights @ self.constant
-        return Expression(terms, constant, self.variables, shape, tuple(names))
+        times = Expression.__rmatmul__ if constant_first else Expression.__matmul__
+        rounding = self._product_rounding(times, matrix, error)
+        return Expression(terms, constant, self.variables, shape, tuple(names), rounding)
 
     def __le__(self, other: Any) -> Constraint:
         return compare(self, other, lower=False, upper=True)
@@ -241,33 +292,54 @@ class Expression(Symbolic):
 
 def compare(left: Expression, right: Any, *, lower: bool, upper: bool) -> Constraint:
     """Return the constraint that `right` is a lower bound of `left`, an upper bound, or both."""
-    axes.check_label_order(right, left.axis_names)
     if holds_expressions(right):
-        other = as_expression(right)
+        other = as_expression(right, left.axis_names)
         comparison_shape(left.shape, other.shape)
         gap = left - other
-        limit = 0.0 - gap.constant
+        limit, rounding = 0.0 - gap.constant, gap.rounding
     else:
-        bound = as_constant(right, "a bound", infinite=True)
+        bound, error = read_constant(right, left.axis_names, "a bound", infinite=True)
         if (lower and np.inf in bound) or (upper and -np.inf in bound):
             raise InputError("no number is at least inf or at most -inf: check the bound's sign")
         gap = left.broadcast_to(comparison_shape(left.shape, bound.shape))
+        warn_if_batched(left.shape, gap.shape)
         limit = (bound - gap.constant.reshape(gap.shape)).ravel()
-    lowest = limit if lower else np.full(gap.size, -np.inf)
-    highest = limit if upper else np.full(gap.size, np.inf)
-    return Constraint(gap.terms, lowest, highest, gap.variables, gap.shape, gap.axis_names)
+        rounding = _total(gap.rounding, None if error is None else _of_numbers(error))
+
+    def rows(terms: Terms, limit: Floats, lower: bool, upper: bool) -> Constraint:
+        lowest = limit if lower else np.full(gap.size, -np.inf)
+        highest = limit if upper else np.full(gap.size, np.inf)
+        return Constraint(terms, lowest, highest, gap.variables, gap.shape, gap.axis_names)
+
+    if rounding is None:
+        return rows(gap.terms, limit, lower, upper)
+    rounding = rounding.broadcast_to(gap.shape)
+    loosen = partial(loosened, gap.terms, limit, (rounding.terms, rounding.constant), gap.variables)
+    sides = [rows(*loosen(way), way < 0, way > 0) for way in [-1] * lower + [1] * upper]
+    return both(*sides) if lower and upper else sides[0]
 
 
-def as_expression(value: Any) -> Expression:
-    """Convert a constant, or a list that holds expressions."""
+def as_expression(value: Any, names: axes.AxisNames = ()) -> Expression:
+    """Convert a constant, in the order of the axes' `names`, or a list that holds expressions."""
     if isinstance(value, Expression):
         return value
     if isinstance(value, Constraint):
         raise InputTypeError("an expression is needed here, such as y[0] or 1 - y[0], not y == 1")
     if holds_expressions(value):
-        return stack([as_expression(item) for item in value])
-    constant = as_constant(value)
-    return Expression(Terms.empty(constant.size), constant.flatten(), {}, constant.shape)
+        return stack([as_expression(item, names) for item in value])
+    values, error = read_constant(value, names)
+    labels = label_names(value, names)
+    return _of_numbers(values, labels, None if error is None else _of_numbers(error))
+
+
+def _of_numbers(
+    values: Floats, names: axes.AxisNames | None = None, rounding: Expression | None = None
+) -> Expression:
+    return Expression(Terms.empty(values.size), values.flatten(), {}, values.shape, names, rounding)
+
+
+def _total(first: Expression | None, second: Expression | None) -> Expression | None:
+    return second if first is None else first if second is None else first + second
 
 
 def holds_expressions(value: Any) -> bool:
@@ -284,17 +356,21 @@ def stack(parts: Sequence[Expression]) -> Expression:
     shapes = {part.shape for part in parts}
     if len(shapes) > 1:
         raise InputError(f"the expressions in a list must have one shape, not {sorted(shapes)}")
+    rounding = None
+    if any(part.rounding is not None for part in parts):
+        exact = _of_numbers(np.zeros(parts[0].shape))
+        rounding = stack([exact if part.rounding is None else part.rounding for part in parts])
     return Expression(
         Terms.stack([part.terms for part in parts]),
         np.concatenate([part.constant for part in parts]),
         {key: variable for part in parts for key, variable in part.variables.items()},
         (len(parts), *parts[0].shape),
         (None, *axes.common_names(*(part.axis_names for part in parts))),
+        rounding,
     )
 
 
-def _factor(value: Any, scaled: Expression) -> Floats:
-    axes.check_label_order(value, scaled.axis_names)
+def _factor(value: Any) -> Any:
     if holds_expressions(value):
         raise InputTypeError(f"a product or quotient of two expressions {NOT_LINEAR}")
-    return as_constant(value)
+    return value

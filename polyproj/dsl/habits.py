@@ -20,7 +20,7 @@ _LOGIC = (
 )
 _NO_ARRAY = (
     "an expression cannot be put in a NumPy array: write A @ y for A.dot(y), "
-    "series.to_numpy() @ y for a pandas object, and sum([a, b]) for np.sum([a, b], axis=0)"
+    "y @ series or y @ frame.T for a pandas object, and sum([a, b]) for np.sum([a, b], axis=0)"
 )
 _METHODS = {np.sum, np.mean, np.transpose, np.reshape, np.ravel}
 

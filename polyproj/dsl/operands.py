@@ -1,29 +1,50 @@
 """The constants and the shapes that meet in an operation."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from polyproj.arrays import Floats, Ints, as_numbers
+from polyproj.dsl.axes import AxisNames
 from polyproj.dsl.limits import require_few_entries, require_few_terms
+from polyproj.dsl.rounding import holds_single, rounding_of
 from polyproj.errors import InputError
+from polyproj.frames import aligned
 
 Shape = tuple[int, ...]
 
 
-def as_constant(value: Any, name: str = "a constant", *, infinite: bool = False) -> Floats:
-    """Convert to float64, perhaps without a copy; only a bound may be `infinite`."""
-    if type(value) in (int, float) and math.isfinite(value):
-        return np.array(value, dtype=np.float64)
-    array = as_numbers(value, name).astype(np.float64, copy=False)
+class Constant(NamedTuple):
+    """Numbers in float64, and how far each may be from what was meant; None if all are exact."""
+
+    values: Floats
+    rounding: Floats | None = None
+
+
+def read_constant(
+    value: Any, names: AxisNames = (), name: str = "a constant", *, infinite: bool = False
+) -> Constant:
+    """Convert to float64, in the order of the axes' `names`; only a bound may be `infinite`."""
+    if isinstance(value, int | float) and math.isfinite(value):
+        return Constant(np.array(value, dtype=np.float64))
+    given = as_numbers(aligned(value, names, name), name)
+    array = given.astype(np.float64, copy=False)
     if not np.isfinite(array).all():
         if np.isnan(array).any():
             raise InputError(f"{name} is NaN or None: use a number, or -inf or inf for no bound")
         if not infinite:
             raise InputError(f"{name} is infinite, as only a bound may be: use a finite number")
-    return array
+    is_single = given.dtype == np.float32 or (given is not value and holds_single(value))
+    if is_single and (rounding := rounding_of(array)).any():
+        return Constant(array, rounding)
+    return Constant(array)
+
+
+def as_constant(value: Any, name: str = "a constant") -> Floats:
+    """Convert finite numbers to float64, perhaps without a copy."""
+    return read_constant(value, name=name).values
 
 
 def spread(array: Floats, shape: Shape) -> Floats:
@@ -53,6 +74,18 @@ def comparison_shape(*shapes: Shape) -> Shape:
             "or write a - b <= 0 if you do mean every pair"
         )
     return shape
+
+
+def read_matrix(matrix: Any, names: AxisNames) -> tuple[Any, Any]:
+    """Return a constant for @, and its rounding or None; both are sparse if it is."""
+    if not sparse.issparse(matrix):
+        return read_constant(matrix, names)
+    entries = sparse.coo_array(matrix)
+    values, rounding = (
+        part if part is None else sparse.coo_array((part, entries.coords), shape=entries.shape)
+        for part in read_constant(entries.data, name="an entry of the matrix")
+    )
+    return values, rounding
 
 
 def matmul_weights(
@@ -103,5 +136,5 @@ def _nonzeros(matrix: Any, batch: Shape) -> tuple[Ints, Ints, Ints, Floats]:
         return stack, row, column, matrices[stack, row, column]
     entries, n_matrices = sparse.coo_array(matrix), math.prod(batch)
     row, column = (np.tile(index, n_matrices) for index in entries.coords)
-    values = np.tile(as_constant(entries.data, "an entry of the matrix"), n_matrices)
+    values = np.tile(entries.data, n_matrices)
     return np.arange(n_matrices).repeat(entries.nnz), row, column, values

@@ -1,15 +1,15 @@
 """The rules that people write most: ranges, implications and counts."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from polyproj.arrays import Floats
-from polyproj.dsl.constraint import Constraint
+from polyproj.dsl.constraint import Constraint, both
 from polyproj.dsl.expression import Axis, Expression, as_expression, compare, holds_expressions
-from polyproj.dsl.operands import as_constant, comparison_shape
-from polyproj.dsl.terms import Terms
+from polyproj.dsl.operands import comparison_shape, read_constant
+from polyproj.dsl.suspicions import warn_if_batched
+from polyproj.dsl.unknowns import term_bounds
 from polyproj.errors import InputError, InputTypeError
 
 
@@ -30,24 +30,24 @@ def between(lo: Any, expr: Any, hi: Any) -> Constraint:
       y = binary(3)
       1 <= y[0] + y[1] + y[2] <= 2
     """
+    middle = as_expression(expr)
     low, high = (
-        as_expression(side) if holds_expressions(side) else as_constant(side, infinite=True)
+        as_expression(side) if holds_expressions(side) else read_constant(side, infinite=True)[0]
         for side in (lo, hi)
     )
-    middle = as_expression(expr)
-    middle = middle.broadcast_to(comparison_shape(low.shape, middle.shape, high.shape))
+    shape = comparison_shape(low.shape, middle.shape, high.shape)
+    unknown = (side.shape for side in (low, middle, high) if isinstance(side, Expression))
+    warn_if_batched(np.broadcast_shapes(*unknown), shape)
+    middle = middle.broadcast_to(shape)
     above = compare(middle, lo, lower=True, upper=False)
     below = compare(middle, hi, lower=False, upper=True)
     if not (isinstance(low, Expression) or isinstance(high, Expression)):
-        return replace(above, upper=below.upper)
-    return Constraint(
-        Terms.stack([above.terms, below.terms]),
-        np.concatenate([above.lower, below.lower]),
-        np.concatenate([above.upper, below.upper]),
-        {**above.variables, **below.variables},
-        (2, *middle.shape),
-        (None, *middle.axis_names),
-    )
+        # Rounded coefficients differ between the sides, and an absent side needs no rows.
+        if np.isneginf(low).all():
+            return below
+        if np.isposinf(high).all():
+            return above
+    return both(above, below)
 
 
 def implies(premise: Any, conclusion: Any) -> Constraint:
@@ -83,12 +83,8 @@ def implies(premise: Any, conclusion: Any) -> Constraint:
 def _highest(expression: Expression) -> Floats:
     """Return the most that each entry can be within the bounds of its variables."""
     terms = expression.terms
-    bounds = np.empty(len(terms.values))
-    for key, variable in expression.variables.items():
-        own = (terms.columns >= key) & (terms.columns < key + variable.size)
-        at = terms.columns[own] - key
-        rising = terms.values[own] > 0
-        bounds[own] = np.where(rising, variable.upper.flat[at], variable.lower.flat[at])
+    lower, upper = term_bounds(terms, expression.variables)
+    bounds = np.where(terms.values > 0, upper, lower)
     return expression.constant + np.bincount(terms.rows, terms.values * bounds, expression.size)
 
 

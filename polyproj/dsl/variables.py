@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from polyproj.dsl.axes import ShapeLike, check_label_order, entry_index, preview, read_shape
+from polyproj.dsl.axes import AxisNames, ShapeLike, entry_index, preview, read_shape
 from polyproj.dsl.expression import Expression
 from polyproj.dsl.limits import require_few_entries
-from polyproj.dsl.operands import as_constant
+from polyproj.dsl.operands import read_constant
 from polyproj.dsl.terms import Terms
 from polyproj.errors import InfeasibleError, InputError
 
@@ -40,12 +40,11 @@ class Variable(Expression):
         self.shape, self.axis_names = read_shape(shape)
         size = math.prod(self.shape)
         require_few_entries(size, "the variable's entries")
-        for bound in (lower, upper):
-            check_label_order(bound, self.axis_names)
         self.key = new_key() if key is None else key
-        self.lower = read_bound(lower, -np.inf, self.shape, "lower")
-        self.upper = read_bound(upper, np.inf, self.shape, "upper")
-        self.integer = _fitted(as_constant(integer, "integer") != 0, self.shape, "integer")
+        self.lower = read_bound(lower, -np.inf, self.shape, self.axis_names, "lower")
+        self.upper = read_bound(upper, np.inf, self.shape, self.axis_names, "upper")
+        is_integer = read_constant(integer, self.axis_names, "integer").values != 0
+        self.integer = _fitted(is_integer, self.shape, "integer")
         self._refuse_crossed_bounds()
         self.terms = Terms(np.arange(size + 1), self.key + np.arange(size), np.ones(size))
         self.constant = np.zeros(size)
@@ -103,9 +102,12 @@ def _describe(bound: NDArray[Any]) -> str:
     return f"{first:g}" if (bound == first).all() else preview(bound.ravel().tolist())
 
 
-def read_bound(value: Any, absent: float, shape: tuple[int, ...], name: str) -> NDArray[Any]:
-    """Return a read-only copy of a bound in the given shape; None stands for `absent`."""
-    bound = as_constant(absent if value is None else value, name, infinite=True).copy()
+def read_bound(
+    value: Any, absent: float, shape: tuple[int, ...], names: AxisNames, name: str
+) -> NDArray[Any]:
+    """Return a read-only copy of a bound, with room for its rounding; None stands for `absent`."""
+    bound, rounding = read_constant(absent if value is None else value, names, name, infinite=True)
+    bound = bound.copy() if rounding is None else bound + np.copysign(rounding, absent)
     if (bound == -absent).any():
         raise InputError(f"{name} cannot be {-absent}: use {absent} for no bound")
     return _fitted(bound, shape, name)

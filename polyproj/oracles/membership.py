@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from polyproj.arrays import EPSILON, Bools, Floats
+from polyproj.dsl.rounding import sum_precision
 from polyproj.dsl.system import LinearSystem
 from polyproj.errors import InfeasibleError, InputError, OutsideSetError
 from polyproj.lazy import is_lazy
@@ -49,8 +50,8 @@ def contains(convex_set: Sets, /, u: ArrayLike, *, tol: float = DEFAULT_TOL) -> 
     tol : float
         The violation allowed of each bound, and of each row scaled to a largest coefficient of 1;
         less, if only entries with far smaller coefficients are free to mend the row. The rounding
-        of `u`'s own floating type is allowed on top. For a set without such rows, it is the
-        distance allowed in each entry from the projection.
+        of `u`'s own floating type, and of sums in it, is allowed on top. For a set without such
+        rows, it is the distance allowed in each entry from the projection.
 
     Returns
     -------
@@ -169,7 +170,8 @@ def _beyond(
 ) -> Floats:
     matrix, points = system.normalized.matrix, rows.T
     values = np.vstack([points, matrix @ points])
-    rounding = precision * np.vstack([np.abs(points), abs(matrix) @ np.abs(points)])
+    of_rows = sum_precision(precision, np.diff(matrix.indptr))[:, None]
+    rounding = np.vstack([precision * np.abs(points), of_rows * (abs(matrix) @ np.abs(points))])
     excess: Floats = np.maximum(np.maximum(lower - values, values - upper) - rounding, 0.0)
     if np.abs(matrix.data).min(initial=1.0) < _WIDE_ROW:
         n = len(points)

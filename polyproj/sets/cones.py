@@ -92,6 +92,7 @@ def from_cvxpy(variable: Any, constraints: Any = ()) -> ConvexSet:
     problem = cp.Problem(marks, [tie, *_listed(constraints)])
     _require_usable(problem)
     data = problem.get_problem_data(cp.SCS, ignore_dpp=True)[0]
+    _require_continuous(data[cp.settings.PARAM_PROB])  # Compiling may have added integers.
     order = np.argsort(np.where(data["c"] == 0, np.inf, data["c"]), kind="stable")
     matrix, offset = sparse.csr_array(data["A"])[:, order], np.array(data["b"], dtype=np.float64)
     return ConicSet(variable.shape, _normalized(matrix, offset, _cones(data["dims"]), flat.size))
@@ -116,12 +117,16 @@ def _listed(constraints: Any) -> list[Any]:
     return [constraint for each in constraints for constraint in _listed(each)]
 
 
-def _require_usable(problem: Any) -> None:
+def _require_continuous(problem: Any) -> None:
     if problem.is_mixed_integer():
         raise InputError(
-            "from_cvxpy needs continuous variables: drop boolean= and integer=, or declare a "
-            "Polytope, whose variables may be integer"
+            "from_cvxpy needs continuous variables: drop boolean=, integer= and constraints that "
+            "add integers, such as FiniteSet, or declare a Polytope, whose variables may be integer"
         )
+
+
+def _require_usable(problem: Any) -> None:
+    _require_continuous(problem)
     if any(variable.is_complex() for variable in problem.variables()):
         raise InputError("from_cvxpy needs real variables: split real and imaginary parts")
     for parameter in problem.parameters():

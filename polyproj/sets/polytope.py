@@ -8,12 +8,14 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from polyproj.dsl.declaration import Declaration
+from polyproj.dsl.labelled import names_of
 from polyproj.dsl.operands import as_constant
 from polyproj.dsl.printing import as_html, as_text
 from polyproj.dsl.rules import between
 from polyproj.dsl.system import LinearSystem
 from polyproj.dsl.variables import Variable, read_bound
 from polyproj.errors import InputError, InputTypeError
+from polyproj.frames import aligned, axis_labels
 from polyproj.sets.base import ConvexSet
 
 
@@ -21,7 +23,8 @@ class Polytope(ConvexSet):
     """The values of a variable that meet linear constraints.
 
     `project` and `contains` use the convex set, in which integer variables may be fractional.
-    `argmax` and `decode` search the outputs, in which they may not.
+    `argmax` and `decode` search the outputs, in which they may not. A constraint with float32
+    constants holds to float32's rounding.
 
     Parameters
     ----------
@@ -77,6 +80,7 @@ class Polytope(ConvexSet):
         Parameters
         ----------
         A : array_like or sparse matrix of shape (n_rows, size)
+            If it is a table, the other arguments that have labels are aligned with its own.
         row_lower, row_upper : float or array_like of shape (n_rows,)
             None or an infinity means no bound.
         bounds : (lower, upper)
@@ -93,14 +97,17 @@ class Polytope(ConvexSet):
           y[0] + y[1] <= 1
           y[1] + y[2] <= 1
         """
-        matrix = A if sparse.issparse(A) else as_constant(A, "an entry of A")
-        if matrix.ndim != 2:
-            raise InputError(f"A must have shape (n_rows, size), not {matrix.shape}")
-        n_rows, size = matrix.shape
-        variable = Variable(size, *_read_pair(bounds), integer)
-        lower = read_bound(row_lower, -np.inf, (n_rows,), "row_lower")
-        upper = read_bound(row_upper, np.inf, (n_rows,), "row_upper")
-        return Polytope(variable, between(lower, matrix @ variable, upper))
+        shape = (A if sparse.issparse(A) else as_constant(A, "an entry of A")).shape
+        if len(shape) != 2:
+            raise InputError(f"A must have shape (n_rows, size), not {shape}")
+        rows, columns = map(names_of, axis_labels(A) or (None, None))
+        lower, upper = (aligned(bound, [columns], "bounds") for bound in _read_pair(bounds))
+        variable = Variable(shape[1], lower, upper, aligned(integer, [columns], "integer"))
+        read_bound(row_lower, -np.inf, shape[:1], (rows,), "row_lower")  # For its messages.
+        read_bound(row_upper, np.inf, shape[:1], (rows,), "row_upper")
+        lowest = -np.inf if row_lower is None else row_lower
+        highest = np.inf if row_upper is None else row_upper
+        return Polytope(variable, between(lowest, variable.__rmatmul__(A), highest))
 
     @property
     def variable(self) -> Variable:

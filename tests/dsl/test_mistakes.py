@@ -34,8 +34,8 @@ WRONG_KIND = {
     "np.ones(2).dot(u).sum()": "A @ y",
     "np.asarray(u).sum()": "NumPy array",
     "np.sum([u, u])": "sum([a, b])",
-    "swapped @ u": "series.to_numpy() @ y",
-    "swapped.to_frame().T @ u": "series.to_numpy() @ y",
+    "misspelt @ u": "y @ series",
+    "misspelt.to_frame().T @ u": "y @ series",
     "u <= 'a'": "real numbers",
     "u + 1j": "real numbers",
     "u[u]": "no variables",
@@ -81,13 +81,13 @@ WRONG_VALUE = {
     "pp.real(2, lower=np.inf)": "cannot be inf",
     "pp.implies(u.sum(), u[0])": "cannot exceed 1",
     "pp.implies(u[0], pp.integer((), -1, 1))": "cannot be negative",
-    "u <= swapped": ".loc[names]",
-    "swapped * u": ".loc[names]",
-    "u @ swapped": ".loc[names]",
-    "u[swapped > 1]": ".loc[names]",
-    "u - swapped": ".loc[names]",
-    "pp.between(0, u, swapped)": ".loc[names]",
-    "pp.real(['a', 'b'], upper=swapped)": ".loc[names]",
+    "u <= misspelt": "unknown: ['B']",
+    "misspelt * u": "unknown: ['B']",
+    "u @ misspelt": "unknown: ['B']",
+    "u[misspelt > 1]": "unknown: ['B']",
+    "u - misspelt": "unknown: ['B']",
+    "pp.between(0, u, misspelt)": "unknown: ['B']",
+    "pp.real(['a', 'b'], upper=misspelt)": "unknown: ['B']",
     "pp.Polytope.from_matrices([1, 1], 0, 1)": "(n_rows, size)",
     "pp.Polytope.from_matrices([[1, 1]], [0, 0], 1)": "row_lower has shape (2,)",
     "pp.Polytope.from_matrices([[1, 1]], 0, 1, bounds=[(0, 1), (0, 1)])": "zip",
@@ -96,17 +96,12 @@ WRONG_VALUE = {
 
 @pytest.mark.parametrize(("code", "remedy"), (WRONG_KIND | WRONG_VALUE).items())
 def test_mistakes_are_explained(code, remedy):
-    swapped = pd.Series({"b": 1.0, "a": 2.0})
-    scope = {"u": pp.binary(["a", "b"]), "swapped": swapped, "np": np, "pp": pp, "sparse": sparse}
+    misspelt = pd.Series({"B": 1.0, "a": 2.0})
+    u = pp.binary(["a", "b"])
+    scope = {"u": u, "misspelt": misspelt, "np": np, "pp": pp, "sparse": sparse}
     with pytest.raises(pp.InputError, match=re.escape(remedy)) as caught:
         eval(code, scope)
     assert isinstance(caught.value, TypeError) == (code in WRONG_KIND)
-
-
-def test_constraints_on_another_variable_warn():
-    with pytest.warns(UserWarning, match="none of the set's variables") as caught:
-        pp.Simplex(3).subject_to(pp.binary(3)[0] == 0)
-    assert caught[0].filename == __file__
 
 
 def test_overflow_is_refused():

@@ -132,3 +132,11 @@ def test_emptiness():
 def test_mistakes(call, message):
     with pytest.raises(pp.InputError, match=message):
         call(cp.Variable(2))
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")  # From within FiniteSet.
+@pytest.mark.parametrize("ineq_form", [False, True])
+def test_constraints_that_add_integers_are_refused(ineq_form):
+    u = cp.Variable(2)
+    with pytest.raises(pp.InputError, match=r"continuous variables.*FiniteSet"):
+        pp.from_cvxpy(u, [cp.FiniteSet(u, [0, 1], ineq_form=ineq_form)])

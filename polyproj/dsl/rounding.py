@@ -1,0 +1,92 @@
+"""Numbers that arrive in float32, and the room that their rounding needs.
+
+Such a constant stands for any number near it, and a constraint holds if it holds for one of them.
+The room goes into the rows when they are declared, so solvers and files know nothing of it.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from polyproj.arrays import Floats
+from polyproj.dsl.terms import Terms
+from polyproj.dsl.unknowns import Unknowns, term_bounds
+from polyproj.frames import is_table
+
+_SINGLE_EPSILON = float(np.finfo(np.float32).eps)
+_ROUNDING = 2 * _SINGLE_EPSILON  # Room for a few operations, as in w / w.sum().
+_LOW_BITS = 0xFFFF  # Rounding seldom leaves this much of a mantissa all zero.
+_LAST_CONSECUTIVE = 2**24
+_WIDEST_BOUND = 1000  # A wider one says little about the size of its variable.
+
+
+def holds_single(value: Any) -> bool:
+    """Tell whether a table or a list has a float32 part, which NumPy would hide in float64."""
+    if isinstance(value, list | tuple):
+        return not set(map(type, value)) <= {float, int} and any(map(holds_single, value))
+    if is_table(value):
+        types = value.dtypes if hasattr(value, "dtypes") else value.schema.types
+        return any(str(each).lower() in ("float32", "float") for each in types)  # "float" in Arrow.
+    return "float32" in str(getattr(value, "dtype", "")).lower()
+
+
+def rounding_of(values: Floats) -> Floats:
+    """Return how far from what was meant each number may be, if it came from float32.
+
+    Whole numbers and short binary fractions, such as 0.375, are taken to be exact.
+    """
+    finite = np.where(np.isfinite(values), values, 0.0)
+    with np.errstate(over="ignore"):
+        single = finite.astype(np.float32)
+    # Large float32 numbers are all whole, so only a round one shows intent.
+    is_whole = finite % np.where(np.abs(finite) <= _LAST_CONSECUTIVE, 1, 1000) == 0
+    is_rounded = (single == finite) & ~is_whole & (single.view(np.uint32) & _LOW_BITS != 0)
+    return np.asarray(is_rounded * _ROUNDING * np.abs(finite))
+
+
+def sum_precision(precision: float, n_terms: ArrayLike) -> Floats:
+    """Return the relative room for sums of so many entries of a point that is this precise."""
+    if precision < _SINGLE_EPSILON:  # The tolerance covers what float64 sums lose.
+        return np.full(np.shape(n_terms), precision)
+    return np.asarray(np.maximum(precision, _ROUNDING * _sum_growth(n_terms)))
+
+
+def _sum_growth(n_terms: ArrayLike) -> Floats:
+    """Return by what factor a float32 sum of so many terms needs more room than one number."""
+    return np.asarray(np.clip(np.sqrt(n_terms) / 4, 1.0, 8.0))
+
+
+def loosened(
+    terms: Terms,
+    limit: Floats,
+    rounding: tuple[Terms, Floats],
+    variables: Mapping[int, Unknowns],
+    outwards: float,
+) -> tuple[Terms, Floats]:
+    """Return one-sided rows with room for the rounding of their coefficients and constants.
+
+    `outwards` is 1 for an upper limit and -1 for a lower one. A coefficient's rounding counts
+    times |x|. That is linear where x has one sign, so the coefficient itself moves, and neither
+    a big M nor a wide bound loosens the row for small x. Elsewhere the limit moves.
+    """
+    errors, constant_error = rounding
+    lower, upper = term_bounds(errors, variables)
+    signs = np.where(lower >= 0, 1.0, np.where(upper <= 0, -1.0, 0.0))
+    reach = np.maximum(-lower, upper)
+    typical = np.minimum(reach, _typical_size(terms, limit)[errors.rows])
+    sizes = np.where(reach <= _WIDEST_BOUND, reach, typical)
+    room = constant_error * _sum_growth(terms.merged().counts)
+    room = room + np.bincount(errors.rows, (signs == 0) * errors.values * sizes, len(limit))
+    if signs.any():
+        terms = terms.plus(errors.scaled(-outwards * signs * errors.values))
+    return terms, limit + outwards * room
+
+
+def _typical_size(terms: Terms, limit: Floats) -> Floats:
+    """Return the size that each row's entries need to reach its limit, or 1 if that is more."""
+    weight = np.bincount(terms.rows, np.abs(terms.values), len(limit))
+    is_known = np.isfinite(limit) & (weight > 0)
+    needed = np.divide(np.abs(limit), weight, out=np.ones(len(limit)), where=is_known)
+    return np.asarray(np.maximum(needed, 1.0))
