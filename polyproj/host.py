@@ -1,4 +1,4 @@
-"""What `polyproj.torch` and `polyproj.jax` run on the host, and the checks that they share.
+"""What `polyproj.torch` and `polyproj.jax` run on the host, and what else they share.
 
 An operation maps NumPy arrays to a tuple of them, and can tell their shapes and types beforehand.
 Every array has the same leading batch axes. The first is the scores, in float32 or float64.
@@ -6,17 +6,19 @@ Every array has the same leading batch axes. The first is the scores, in float32
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from numbers import Integral
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from polyproj.arrays import as_batch
+from polyproj.arrays import Batch, as_batch, as_scalar
 from polyproj.errors import InputError, renumbered
 from polyproj.geometry import Geometry
 from polyproj.losses.base import SurrogateLoss
+from polyproj.losses.classes import one_hot, takes_indices
 from polyproj.oracles.derivatives import Projected, multiply
-from polyproj.oracles.per_example import PerExample, require_one_each
+from polyproj.oracles.per_example import PerExample, Sets, require_one_each
 from polyproj.oracles.projection import project
 from polyproj.sets.base import ConvexSet
 
@@ -24,6 +26,7 @@ Array = NDArray[Any]
 Shape = tuple[int, ...]
 Layout = tuple[tuple[Shape, bool], ...]  # Each result's shape, and whether it is int32.
 
+IGNORED = -100  # The default of PyTorch's cross_entropy.
 NO_TARGET_GRADIENT = (
     "the losses have no gradient in their targets: detach Y, or stop its gradient, first"
 )
@@ -95,9 +98,13 @@ class Multiplier:
 
 @dataclass(frozen=True)
 class Evaluator:
-    """(scores, targets) -> (a loss's values, its gradients)."""
+    """(scores, targets) -> (a loss's values, its gradients).
+
+    The targets have the scores' shape, or else they are class indices.
+    """
 
     loss: SurrogateLoss
+    ignore_index: int
 
     @property
     def set(self) -> ConvexSet:
@@ -106,8 +113,22 @@ class Evaluator:
 
     def __call__(self, scores: Array, targets: Array) -> tuple[Array, Array]:
         """Evaluate."""
+        if targets.ndim < scores.ndim:
+            return self._of_indices(scores, targets)
         values, gradients = self.loss.value_and_grad(scores, targets)
         return np.asarray(values), gradients
+
+    def _of_indices(self, scores: Array, indices: Array) -> tuple[Array, Array]:
+        """Give ignored examples a loss and a gradient of 0, whatever their scores hold."""
+        kept = indices.astype(np.int64) != self.ignore_index
+        Y = one_hot(np.where(kept, indices, 0), self.set.size)[kept]
+        rows = np.flatnonzero(kept)
+        values, gradients = np.zeros(kept.shape, scores.dtype), np.zeros_like(scores, order="C")
+        batch = Batch(np.empty(0), kept.shape, self.set.shape, scores.dtype)
+        with renumbered(lambda row: batch.position(int(rows[row]))):
+            loss = self.loss._for_rows(rows)
+            values[kept], gradients[kept] = loss.value_and_grad(scores[kept], Y)
+        return values, gradients
 
     def layout(self, shape: Shape) -> Layout:
         """Describe the results for scores of this shape."""
@@ -141,21 +162,14 @@ def batch_shape(convex_set: ConvexSet, shape: Shape) -> Shape:
     return shape[:n_axes]
 
 
-def check_target_shape(convex_set: ConvexSet, scores: Shape, targets: Shape) -> None:
-    """Raise unless there is a target for each example, or a single one for them all."""
-    if targets != scores and targets != getattr(convex_set, "shape", None):
-        raise InputError(
-            f"scores has shape {scores} and Y has shape {targets}: give one encoded target for "
-            "each example, such as a one-hot row for a class"
-        )
-
-
 def map_lists(
     function: Callable[..., Any], sets: PerExample, stack: Callable[..., Any], **lists: Any
 ) -> list[Any]:
     """Return each example's result of ``function(sets, *stacked lists)``, one call per shape."""
     for name, items in lists.items():
         require_one_each(sets, items, name)
+        if name == "Y" and takes_indices(sets) and not any(map(np.ndim, items)):
+            continue
         for row, (own, item) in enumerate(zip(sets.sets, items, strict=True)):
             if (shape := tuple(np.shape(item))) != own.shape:
                 problem = f"{name} has shape {shape} for this example, but its set has {own.shape}"
@@ -170,10 +184,48 @@ def map_lists(
     return [results[row] for row in range(len(sets))]
 
 
-def from_bfloat16(targets: Array) -> Array:
-    """Give targets, widened from a type that NumPy lacks, the lenient checks of half precision."""
-    fits = not np.any(np.abs(targets) > np.finfo(np.float16).max)
-    return targets.astype(np.float16) if fits else targets
+class FrameworkLoss:
+    """A NumPy loss on a framework's arrays. Arguments other than `ignore_index` are that loss's."""
+
+    _numpy_loss: ClassVar[type[SurrogateLoss]]
+    ignore_index = IGNORED  # For modules that were saved without one.
+
+    def __init__(
+        self, convex_set: Sets, *arguments: Any, ignore_index: int = IGNORED, **options: Any
+    ) -> None:
+        super().__init__()
+        if not isinstance(ignore_index := as_scalar(ignore_index), Integral):
+            raise InputError(f"ignore_index must be an integer, not {ignore_index!r}")
+        self.ignore_index = int(ignore_index)
+        self.loss = self._numpy_loss(convex_set, *arguments, **options)
+
+    def _are_indices(self, convex_set: ConvexSet, scores: Shape, Y: Shape, integer: bool) -> bool:
+        """Tell class indices from encoded targets, and raise for a `Y` that is neither."""
+        if integer and scores and scores[:-1] == Y and takes_indices(convex_set):
+            return True
+        if scores != Y and getattr(convex_set, "shape", None) != Y:
+            raise InputError(
+                f"scores has shape {scores} and Y has shape {Y}: give one encoded target for "
+                "each example or, on Simplex, an integer class index, with the classes on the "
+                "last axis of the scores"
+            )
+        if self.ignore_index != IGNORED:
+            raise InputError(
+                "ignore_index applies to class indices on Simplex, but Y holds encoded targets: "
+                "pass an integer for each example, or leave out the examples to ignore"
+            )
+        return False
+
+    def _of_lists(
+        self, evaluate: Callable[..., Any], stack: Callable[..., Any], scores: Any, Y: Any
+    ) -> list[Any]:
+        """Return each example's result of ``evaluate(loss, scores, Y)``, for a list of sets."""
+        sets: Any = self.loss.set
+
+        def of_one_shape(own: PerExample, scores: Any, Y: Any) -> Any:
+            return evaluate(self.loss._on(own), scores, Y)
+
+        return map_lists(of_one_shape, sets, stack, scores=scores, Y=Y)
 
 
 def missing(framework: str) -> ImportError:

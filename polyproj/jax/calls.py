@@ -8,14 +8,22 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from polyproj.arrays import as_numbers
 from polyproj.errors import InputError, InputTypeError
-from polyproj.host import Array, Operation, from_bfloat16
+from polyproj.frames import axis_labels
+from polyproj.host import Operation
+from polyproj.losses.targets import keeping_precision
 from polyproj.oracles.per_example import PerExample
+
+
+def as_array(values: Any, name: str) -> jax.Array:
+    """Convert an array-like, or a table, whose nulls become NaN."""
+    return jnp.asarray(as_numbers(values, name) if axis_labels(values) else values)
 
 
 def widened(scores: ArrayLike) -> tuple[jax.Array, Any]:
     """Return the scores in float32 or float64, and the type that results should have."""
-    array = jnp.asarray(scores)
+    array = as_array(scores, "scores")
     if jnp.iscomplexobj(array):
         raise InputTypeError(f"scores must hold real numbers, not {array.dtype}")
     dtype = array.dtype if jnp.issubdtype(array.dtype, jnp.floating) else jnp.result_type(float)
@@ -31,20 +39,24 @@ def call(operation: Operation, *arrays: jax.Array) -> tuple[jax.Array, ...]:
     )
 
     def on_host(*values: Any) -> tuple[Any, ...]:
-        return operation(*map(_as_numpy, values))
+        return operation(*(keeping_precision(np.asarray(each)) for each in values))
 
     if not any(isinstance(each, jax.core.Tracer) for each in arrays):
         device = scores.sharding if scores.committed and len(scores.devices()) == 1 else None
         return tuple(jax.device_put(each, device) for each in on_host(*arrays))
     # A list of sets is tied to the one batch axis, so vmap cannot add another.
     method = "sequential" if isinstance(operation.set, PerExample) else "broadcast_all"
-    return tuple(jax.pure_callback(on_host, results, *arrays, vmap_method=method))
+    found = jax.pure_callback(on_host, results, *arrays, vmap_method=method)
+    return tuple(_varying_like(arrays, each) for each in found)
 
 
-def _as_numpy(array: Any) -> Array:
-    if array.dtype == jnp.bfloat16:
-        return from_bfloat16(np.asarray(array).astype(np.float32))
-    return np.asarray(array)
+def _varying_like(arrays: tuple[jax.Array, ...], result: jax.Array) -> jax.Array:
+    """Mark a result as differing between the shards of `shard_map` wherever an argument does.
+
+    A callback's results are typed as the same on all shards. Zeros made like an array inherit its
+    varying axes, in every version of JAX that tracks them.
+    """
+    return sum((jnp.zeros_like(each, result.dtype, shape=()) for each in arrays), start=result)
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))

@@ -1,51 +1,46 @@
 """The surrogate losses as differentiable functions."""
 
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 import polyproj as pp
 from polyproj import host
-from polyproj.host import Evaluator
-from polyproj.jax.calls import call, never_differentiated, widened
+from polyproj.arrays import readable
+from polyproj.host import Evaluator, FrameworkLoss
+from polyproj.jax.calls import as_array, call, never_differentiated, widened
 from polyproj.losses.base import SurrogateLoss
-from polyproj.oracles.per_example import PerExample, Sets
+from polyproj.losses.classes import by_name
+from polyproj.oracles.per_example import PerExample, in_entry_orders
 
 
-class _Loss:
-    """A NumPy loss on JAX arrays. The arguments are that loss's own."""
-
-    _numpy_loss: ClassVar[type[SurrogateLoss]]
-
-    def __init__(self, convex_set: Sets, /, *arguments: Any, **options: Any) -> None:
-        self.loss = self._numpy_loss(convex_set, *arguments, **options)
+class _Loss(FrameworkLoss):
+    """A NumPy loss on JAX arrays."""
 
     def __call__(self, scores: Any, Y: Any) -> jax.Array:
         """Return each example's loss, for scores and encoded targets of shape (..., *set.shape).
 
-        `Y` may also be a single target for every example. With a set per example, both may be
-        lists.
+        On `Simplex`, integers of shape (...) are class indices. `Y` may also be a single target
+        for every example. With a set per example, both may be lists.
         """
-        if not (isinstance(self.loss.set, PerExample) and isinstance(scores, list | tuple)):
-            return _values(self.loss, scores, Y)
-
-        def of_one_shape(sets: PerExample, scores: jax.Array, Y: jax.Array) -> jax.Array:
-            return _values(self.loss._on(sets), scores, Y)
-
-        values = host.map_lists(of_one_shape, self.loss.set, jnp.asarray, scores=scores, Y=Y)
-        return jnp.asarray(values)
+        scores, Y = in_entry_orders(self.loss.set, scores, "scores"), by_name(self.loss.set, Y)
+        if isinstance(self.loss.set, PerExample) and isinstance(scores, list | tuple):
+            Y = readable(in_entry_orders(self.loss.set, list(Y), "Y"))
+            return jnp.asarray(self._of_lists(self._values, jnp.asarray, scores, Y))
+        return self._values(self.loss, scores, Y)
 
     def __repr__(self) -> str:
         return repr(self.loss)
 
-
-def _values(loss: SurrogateLoss, scores: Any, Y: Any) -> jax.Array:
-    (wide, dtype), targets = widened(scores), jnp.asarray(Y)
-    host.check_target_shape(loss.set, wide.shape, targets.shape)
-    targets = never_differentiated(host.NO_TARGET_GRADIENT, jnp.broadcast_to(targets, wide.shape))
-    return _evaluate(Evaluator(loss), wide, targets).astype(dtype)
+    def _values(self, loss: SurrogateLoss, scores: Any, Y: Any) -> jax.Array:
+        (wide, dtype), targets = widened(scores), as_array(Y, "Y")
+        integer = jnp.issubdtype(targets.dtype, jnp.integer)
+        if not self._are_indices(loss.set, wide.shape, targets.shape, integer):
+            targets = jnp.broadcast_to(targets, wide.shape)
+        targets = never_differentiated(host.NO_TARGET_GRADIENT, targets)
+        return _evaluate(Evaluator(loss, self.ignore_index), wide, targets).astype(dtype)
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
@@ -69,6 +64,8 @@ class ProjectionLoss(_Loss):
     geometry : {"euclidean", "kl"}
     check_targets : bool
         As in `polyproj.ProjectionLoss`.
+    ignore_index : int
+        The class index of examples that have a loss of 0.
 
     Examples
     --------
@@ -89,6 +86,8 @@ class CompositionalLoss(_Loss):
     convex_set : ConvexSet, or a list of them with one per example
     check_targets : bool
         As in `polyproj.CompositionalLoss`.
+    ignore_index : int
+        The class index of examples that have a loss of 0.
 
     Examples
     --------
@@ -109,6 +108,8 @@ class PerceptronLoss(_Loss):
     convex_set : ConvexSet, or a list of them with one per example
     check_targets : bool
         As in `polyproj.PerceptronLoss`.
+    ignore_index : int
+        The class index of examples that have a loss of 0.
 
     Examples
     --------
@@ -130,6 +131,8 @@ class HingeLoss(_Loss):
     target_loss : str, TargetLoss, callable or None
     check_targets : bool
         As in `polyproj.HingeLoss`.
+    ignore_index : int
+        The class index of examples that have a loss of 0.
 
     Examples
     --------
@@ -150,6 +153,8 @@ class CRFLoss(_Loss):
     convex_set : ConvexSet, or a list of them with one per example
     check_targets : bool
         As in `polyproj.CRFLoss`.
+    ignore_index : int
+        The class index of examples that have a loss of 0.
 
     Examples
     --------

@@ -10,7 +10,7 @@ import numpy as np
 from polyproj.geometry import Geometry, check_geometry
 from polyproj.host import NO_KL_CURVATURE, Multiplier, Projector, map_lists
 from polyproj.jax.calls import call, never_differentiated, widened
-from polyproj.oracles.per_example import PerExample, Sets, read_sets
+from polyproj.oracles.per_example import PerExample, Sets, in_entry_orders, read_sets
 from polyproj.sets.base import ConvexSet
 
 
@@ -50,6 +50,7 @@ def project(
     """
     options = check_geometry(geometry), method, tol, solver, n_jobs
     convex_set = read_sets(convex_set)
+    scores = in_entry_orders(convex_set, scores, "scores")
     if isinstance(convex_set, PerExample) and isinstance(scores, list | tuple):
         return map_lists(partial(_project, options=options), convex_set, jnp.asarray, scores=scores)
     return _project(convex_set, scores, options)

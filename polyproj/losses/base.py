@@ -8,11 +8,24 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from polyproj.arrays import Batch, Floats, Ints
-from polyproj.errors import InputError, OutsideSetError
-from polyproj.losses.targets import check_entries, require_targets_inside
+from polyproj.arrays import Batch, Bools, Floats, Ints
+from polyproj.errors import InputError, OutsideSetError, renumbered
+from polyproj.losses.attainable import attainable, nearest_attainable, require_attained
+from polyproj.losses.classes import by_name, encoded, encoded_for_each
+from polyproj.losses.targets import (
+    allowance,
+    check_entries,
+    keeping_precision,
+    require_targets_inside,
+    targets_inside,
+    unrounded,
+)
 from polyproj.oracles.per_example import Sets, by_shape, read_sets
+from polyproj.oracles.projection import project_rows
 from polyproj.sets.base import ConvexSet, as_points
+
+_REMEDY = "correct the target, or use a set that holds it"
+_AMPLIFICATION = 10.0  # A point within a tolerance of each row may be farther from the set.
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +70,8 @@ class SurrogateLoss(ABC):
         scores : array_like of shape (..., *set.shape)
             A score of -inf fixes that entry at 0.
         Y : array_like of shape (..., *set.shape)
-            One encoded target for each example, or a single one for them all.
+            One encoded target for each example, or a single one for them all. On `Simplex`,
+            integers of shape (...) are class indices.
 
         Returns
         -------
@@ -69,20 +83,24 @@ class SurrogateLoss(ABC):
         def run(own: ConvexSet, scores: ArrayLike, Y: ArrayLike) -> Any:
             return self._on(own)._value_and_grad(scores, Y)
 
+        Y = encoded_for_each(self.set, keeping_precision(by_name(self.set, Y)))
         values, gradients = by_shape(run, self.set, scores=scores, Y=Y)
         return values, gradients
 
     def _value_and_grad(self, scores: ArrayLike, Y: ArrayLike) -> tuple[Any, Any]:
         batch = as_points(self.set, scores, "scores", allow="masks")
+        Y = encoded(self.set, Y, batch.batch_shape, checked=self.check_targets)
         targets = _paired(batch, as_points(self.set, Y, "Y", allow="anything"))
         with batch.naming_rows():
             self._check_entries(targets.rows)
+            targets = replace(targets, rows=unrounded(self.set, targets.rows, targets.dtype))
             if self.check_targets:
-                remedy = "correct the target, or use a set that holds it"
-                require_targets_inside(self.set, targets.rows, targets.dtype, remedy)
+                self._require_inside(targets.rows, targets.dtype, _REMEDY)
             if batch.masked:
                 _refuse_masked_targets(batch, targets.rows)
             evaluation = self._evaluate(batch.rows, targets.rows)
+            if self.check_targets:
+                self._check_values(evaluation.values, batch.rows, targets)
         values = evaluation.values.reshape(batch.batch_shape).astype(batch.dtype, copy=False)
         return values[()], batch.restore(evaluation.gradients)
 
@@ -124,6 +142,57 @@ class SurrogateLoss(ABC):
     def _check_entries(self, targets: Floats) -> None:
         """Refuse targets on which the loss is not defined at all."""
         check_entries(targets, self.set.shape, unobserved=self._accepts_unobserved)
+
+    def _require_inside(self, targets: Floats, dtype: np.dtype[Any], remedy: str) -> None:
+        """Raise `OutsideSetError` for a target on which the loss is unbounded below."""
+        require_targets_inside(self.set, targets, dtype, remedy)
+
+    def _inside(self, targets: Floats, dtype: np.dtype[Any]) -> Bools:
+        """Return which targets `_require_inside` accepts."""
+        return targets_inside(self.set, targets, dtype)
+
+    def _nearest_inside(self, targets: Floats) -> Floats:
+        """Return the nearest targets that `_require_inside` accepts."""
+        return project_rows(self.set, targets, "euclidean").points
+
+    def _check_values(self, values: Floats, scores: Floats, targets: Batch) -> None:  # noqa: B027
+        """Refuse targets that only the loss's values show to be outside."""
+
+
+class LossOverOutputs(SurrogateLoss):
+    """A loss that maximises or sums over outputs, so that its targets must lie in their hull."""
+
+    def _require_inside(self, targets: Floats, dtype: np.dtype[Any], remedy: str) -> None:
+        super()._require_inside(targets, dtype, remedy)
+        require_attained(attainable(self.set, targets, *allowance(dtype)), remedy)
+
+    def _inside(self, targets: Floats, dtype: np.dtype[Any]) -> Bools:
+        inside = super()._inside(targets, dtype)
+        rows = np.flatnonzero(inside)
+        with renumbered(rows.__getitem__):
+            inside[rows] = attainable(self.set._for_rows(rows), targets[rows], *allowance(dtype))
+        return inside
+
+    def _nearest_inside(self, targets: Floats) -> Floats:
+        points = super()._nearest_inside(targets)
+        rows = np.flatnonzero(~self._inside(points, points.dtype))
+        if len(rows):
+            with renumbered(rows.__getitem__):
+                points[rows] = nearest_attainable(self.set._for_rows(rows), targets[rows])
+        return points
+
+    def _check_values(self, values: Floats, scores: Floats, targets: Batch) -> None:
+        """Catch what `attainable` cannot judge: a loss under its floor proves a target outside."""
+        if (values < 0).any():
+            sizes = np.abs(scores) * np.maximum(1.0, np.abs(targets.rows))
+            floors = self._floors(targets.rows)
+            scale = 1.0 + np.abs(floors) + sizes.sum(axis=1, where=np.isfinite(sizes))
+            slack = _AMPLIFICATION * allowance(targets.dtype)[0] * scale
+            require_attained(~(values < floors - slack), _REMEDY)
+
+    def _floors(self, targets: Floats) -> Floats:
+        """Return the least that the loss can be, if each target is an average of outputs."""
+        return np.zeros(len(targets))
 
 
 def _paired(scores: Batch, targets: Batch) -> Batch:

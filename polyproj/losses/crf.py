@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from polyproj.arrays import Floats
-from polyproj.losses.base import Evaluation, SurrogateLoss
+from polyproj.losses.base import Evaluation, LossOverOutputs
 from polyproj.losses.inference import Gibbs, inference_for
 from polyproj.losses.inner_product import score_gap
 from polyproj.losses.slopes import slopes
@@ -15,7 +15,7 @@ from polyproj.oracles.per_example import Sets, by_set, by_shape, covering_sets
 from polyproj.sets.base import ConvexSet, as_points
 
 
-class CRFLoss(SurrogateLoss):
+class CRFLoss(LossOverOutputs):
     """The loss −log p(y) = log Σ exp⟨θ, ŷ⟩ − ⟨θ, y⟩, where ŷ runs over the set's outputs.
 
     Its gradient is the `marginals` minus y. Inference is exact, for `Simplex`, `UnitCube`,
@@ -26,7 +26,7 @@ class CRFLoss(SurrogateLoss):
     ----------
     convex_set : ConvexSet or list of ConvexSet
     check_targets : bool
-        Whether a target outside the set raises `OutsideSetError`.
+        Whether a target outside the hull of the outputs raises `OutsideSetError`.
 
     Examples
     --------

@@ -6,7 +6,7 @@ import numpy as np
 
 from polyproj.arrays import Floats, Ints
 from polyproj.decoding.target import TargetLoss
-from polyproj.losses.base import Evaluation, SurrogateLoss
+from polyproj.losses.base import Evaluation, LossOverOutputs
 from polyproj.losses.inner_product import score_gap
 from polyproj.oracles.maximization import argmax_rows
 from polyproj.oracles.per_example import Sets
@@ -15,7 +15,7 @@ from polyproj.sets.base import ConvexSet
 _MOST_RATIO = 2.0**32  # Of a score to a cost, for their sum to keep six digits of the cost.
 
 
-class PerceptronLoss(SurrogateLoss):
+class PerceptronLoss(LossOverOutputs):
     """The structured perceptron's loss: the maximum over outputs ŷ of ⟨θ, ŷ − y⟩.
 
     It is convex and not smooth. The subgradient returned is ``argmax(set, θ) − y``.
@@ -25,7 +25,7 @@ class PerceptronLoss(SurrogateLoss):
     convex_set : ConvexSet or list of ConvexSet
         Any set with an `argmax`.
     check_targets : bool
-        Whether a target outside the set raises `OutsideSetError`.
+        Whether a target outside the hull of the outputs raises `OutsideSetError`.
 
     Examples
     --------
@@ -42,7 +42,7 @@ class PerceptronLoss(SurrogateLoss):
         return argmax_rows(self.set, scores)
 
 
-class HingeLoss(SurrogateLoss):
+class HingeLoss(LossOverOutputs):
     """The structured hinge loss: the maximum over outputs ŷ of L(ŷ, y) + ⟨θ, ŷ − y⟩.
 
     It is convex and not smooth, and it bounds the target loss L of ``argmax(set, θ)`` from above.
@@ -55,7 +55,7 @@ class HingeLoss(SurrogateLoss):
     target_loss : str, TargetLoss, callable or None
         The margin L, as `TargetLoss.of` takes it.
     check_targets : bool
-        Whether a target outside the set raises `OutsideSetError`.
+        Whether a target outside the hull of the outputs raises `OutsideSetError`.
 
     Examples
     --------
@@ -114,6 +114,9 @@ class HingeLoss(SurrogateLoss):
         """Return the outputs that attain the maximum, and their target losses."""
         rivals = argmax_rows(self.set, scores + self.target_loss.costs(targets))
         return rivals, self._margins(rivals, targets)
+
+    def _floors(self, targets: Floats) -> Floats:
+        return self._margins(targets, targets)
 
     def _margins(self, outputs: Floats, targets: Floats) -> Floats:
         products: Floats = np.einsum("ij,ij->i", outputs, self.target_loss.costs(targets))

@@ -1,16 +1,32 @@
 """Checks of encoded targets, in which NaN marks an entry that was not observed."""
 
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from polyproj.arrays import Bools, Floats, Ints
+from polyproj.arrays import Bools, Floats, Ints, as_numbers
+from polyproj.dsl.declaration import Declaration
+from polyproj.dsl.system import LinearSystem
 from polyproj.errors import InfeasibleError, InputError, OutsideSetError, renumbered
 from polyproj.oracles.membership import inside_rows, require_inside
 from polyproj.oracles.projection import project_rows
 from polyproj.sets.base import ConvexSet
+from polyproj.sets.polytope import Polytope
 
 _RETRY_ROWS = 64  # Each impossible row costs one more projection of this many.
+_ROUNDINGS = 4  # Room for a few operations, as in a softmax or a sum.
+
+
+def keeping_precision(array: Any) -> Any:
+    """Return bfloat16, which NumPy lacks, as float16, so that it gets the checks of a half."""
+    dtype = getattr(array, "dtype", None)
+    if getattr(dtype, "kind", "V") != "V" or "bfloat16" not in str(dtype):  # str() is slow.
+        return array
+    wide = as_numbers(array, "Y")
+    return wide if np.any(np.abs(wide) > np.finfo(np.float16).max) else wide.astype(np.float16)
 
 
 def check_entries(targets: Floats, shape: tuple[int, ...], *, unobserved: bool) -> None:
@@ -31,19 +47,20 @@ def require_targets_inside(
     convex_set: ConvexSet, targets: Floats, dtype: np.dtype[Any], remedy: str
 ) -> None:
     """Raise `OutsideSetError` unless every row lies in the set, or can be completed to."""
-    allowance = _allowance(dtype)
+    allowed = allowance(dtype)
     is_partial = np.isnan(targets).any(axis=1)
     if not is_partial.any():
-        require_inside(convex_set, targets, "Y", *allowance, remedy=remedy)
+        require_inside(convex_set, targets, "Y", *allowed, remedy=remedy)
         return
     complete, partial = np.flatnonzero(~is_partial), np.flatnonzero(is_partial)
     with renumbered(complete.__getitem__):
         require_inside(
-            convex_set._for_rows(complete), targets[complete], "Y", *allowance, remedy=remedy
+            convex_set._for_rows(complete), targets[complete], "Y", *allowed, remedy=remedy
         )
     try:
         with renumbered(partial.__getitem__):
-            complete_targets(convex_set._for_rows(partial), targets[partial])
+            own = convex_set._for_rows(partial)
+            complete_targets(own, unrounded(own, targets[partial], dtype))
     except InfeasibleError as error:
         raise OutsideSetError(
             f"no point of the set agrees with the observed entries of Y: {remedy}", row=error.row
@@ -57,18 +74,54 @@ def targets_inside(convex_set: ConvexSet, targets: Floats, dtype: np.dtype[Any])
     complete, partial = np.flatnonzero(~is_partial), np.flatnonzero(is_partial)
     with renumbered(complete.__getitem__):
         own = convex_set._for_rows(complete)
-        inside[complete] = inside_rows(own, targets[complete], *_allowance(dtype))
-    for start in range(0, len(partial), _RETRY_ROWS):
-        rows = partial[start : start + _RETRY_ROWS]
-        while (impossible := _an_impossible_row(convex_set, targets, rows)) is not None:
-            inside[rows[impossible]] = False
-            rows = np.delete(rows, impossible)
+        inside[complete] = inside_rows(own, targets[complete], *allowance(dtype))
+    inside[_impossible_rows(convex_set, unrounded(convex_set, targets, dtype), partial)] = False
     return inside
+
+
+def unrounded(convex_set: ConvexSet, targets: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Move the observed entries of partial targets that only rounding keeps from a completion."""
+    if dtype.kind != "f" or dtype.itemsize >= np.dtype(np.float64).itemsize:
+        return targets
+    partial = np.flatnonzero(np.isnan(targets).any(axis=1))
+    soft = partial[(np.abs(np.modf(targets[partial])[0]) > 0).any(axis=1)]
+    if not len(soft):
+        return targets
+    moved, precision = targets.astype(np.float64), _ROUNDINGS * float(np.finfo(dtype).eps)
+    for row in _impossible_rows(convex_set, moved, soft):
+        if (system := convex_set._of_row(row)._linear_system()) is not None:
+            with suppress(InfeasibleError):  # It is outside by more: the checks will say so.
+                moved[row] = _completable_nearby(system, moved[row], precision)
+    return moved
 
 
 def complete_targets(convex_set: ConvexSet, targets: Floats) -> Floats:
     """Fill in the unobserved entries with the smallest values that the set allows."""
     return project_rows(convex_set, np.zeros_like(targets), "euclidean", pinned=targets).points
+
+
+def _completable_nearby(system: LinearSystem, target: Floats, precision: float) -> Floats:
+    """Return observed entries that some point has, each within its rounding of the target's."""
+    room = np.where(target == np.rint(target), 0.0, precision * np.abs(target))
+    lower, upper = system.lower.copy(), system.upper.copy()
+    lower[: len(target)] = np.fmax(lower[: len(target)], target - room)
+    upper[: len(target)] = np.fmin(upper[: len(target)], target + room)
+    if (lower > upper).any():
+        return target
+    nearby = Polytope._of(Declaration.of_system(replace(system, lower=lower, upper=upper)))
+    (point,) = project_rows(nearby, np.nan_to_num(target)[None], "euclidean").points
+    return np.where(room > 0, point, target)
+
+
+def _impossible_rows(convex_set: ConvexSet, targets: Floats, partial: Ints) -> list[int]:
+    """Return those of the `partial` rows that no point of the set agrees with."""
+    found = []
+    for start in range(0, len(partial), _RETRY_ROWS):
+        rows = partial[start : start + _RETRY_ROWS]
+        while (impossible := _an_impossible_row(convex_set, targets, rows)) is not None:
+            found.append(int(rows[impossible]))
+            rows = np.delete(rows, impossible)
+    return found
 
 
 def _an_impossible_row(convex_set: ConvexSet, targets: Floats, rows: Ints) -> int | None:
@@ -81,10 +134,11 @@ def _an_impossible_row(convex_set: ConvexSet, targets: Floats, rows: Ints) -> in
     return None
 
 
-def _allowance(dtype: np.dtype[Any]) -> tuple[float, float]:
+def allowance(dtype: np.dtype[Any]) -> tuple[float, float]:
     """Return a tolerance and a precision, for soft targets from a solver or in a short type.
 
     Both are capped: float16's own would excuse a wrong label in a long row.
     """
-    precision = float(np.finfo(dtype).eps)
-    return min(1e-2, max(1e-6, 100 * precision)), min(precision, float(np.finfo(np.float32).eps))
+    epsilon = float(np.finfo(dtype).eps)
+    precision = _ROUNDINGS * min(epsilon, float(np.finfo(np.float32).eps))
+    return min(1e-2, max(1e-6, 100 * epsilon)), precision

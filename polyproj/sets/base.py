@@ -39,6 +39,7 @@ class ConvexSet:
     """
 
     shape: tuple[int, ...]
+    _takes_class_indices = False  # Whether its outputs are exactly the one-hot vectors.
 
     def __init__(self, shape: int | tuple[int, ...]) -> None:
         axes = [*map(as_scalar, shape if isinstance(shape, tuple | list) else (shape,))]

@@ -8,6 +8,8 @@ from polyproj.sets.polytope import Polytope
 class Simplex(Polytope):
     """The probability vectors: u ≥ 0 and Σu = 1. Its outputs are the one-hot vectors.
 
+    The losses also take its targets as class indices.
+
     Parameters
     ----------
     n_classes : int or list of str
@@ -19,6 +21,8 @@ class Simplex(Polytope):
     >>> pp.project(pp.Simplex(3), [0.9, 0.6, -0.4])
     array([0.65, 0.35, 0.  ])
     """
+
+    _takes_class_indices = True
 
     def __init__(self, n_classes: AxisLike) -> None:
         self.n_classes, names = read_axis(n_classes, "n_classes")

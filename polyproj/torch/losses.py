@@ -1,6 +1,6 @@
 """The surrogate losses as modules."""
 
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -8,65 +8,78 @@ from torch import Tensor, nn
 import polyproj as pp
 from polyproj.arrays import as_numbers
 from polyproj.errors import InputError
-from polyproj.host import Evaluator, check_target_shape, map_lists
+from polyproj.host import Evaluator, FrameworkLoss
 from polyproj.losses.base import SurrogateLoss
-from polyproj.oracles.per_example import PerExample, Sets
+from polyproj.losses.classes import by_name
+from polyproj.oracles.per_example import PerExample, Sets, in_entry_orders
 from polyproj.torch.calls import call, widened
 
 Reduction = Literal["mean", "sum", "none"]
 
 
-class _Loss(nn.Module):
-    """A NumPy loss on tensors. Arguments other than `reduction` are that loss's own."""
-
-    _numpy_loss: ClassVar[type[SurrogateLoss]]
+class _Loss(FrameworkLoss, nn.Module):
+    """A NumPy loss on tensors, with a reduction."""
 
     def __init__(
-        self, convex_set: Sets, /, *arguments: Any, reduction: Reduction = "mean", **options: Any
+        self, convex_set: Sets, *arguments: Any, reduction: Reduction = "mean", **options: Any
     ) -> None:
-        super().__init__()
         if reduction not in ("mean", "sum", "none"):
             raise InputError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
+        super().__init__(convex_set, *arguments, **options)
         self.reduction = reduction
-        self.loss = self._numpy_loss(convex_set, *arguments, **options)
 
     def forward(self, scores: Tensor | list[Tensor], Y: Any) -> Tensor:
         """Return the loss of scores and encoded targets, both of shape (..., *set.shape).
 
-        `Y` may also be a single target for every example. With a set per example, both may be
-        lists.
+        On `Simplex`, integers of shape (...) are class indices. `Y` may also be a single target
+        for every example. With a set per example, both may be lists.
         """
-        evaluate = _values_on_list if isinstance(self.loss.set, PerExample) else _values
-        values, dtype = evaluate(self.loss, scores, Y)
-        if self.reduction != "none":
-            values = values.mean() if self.reduction == "mean" else values.sum()
-        return values.to(dtype)
+        Y = Y if isinstance(Y, Tensor) else by_name(self.loss.set, Y)
+        evaluate = self._on_list if isinstance(self.loss.set, PerExample) else self._on_tensor
+        values, kept, dtype = evaluate(scores, Y)
+        if self.reduction == "mean":  # With nothing kept it is NaN, and its gradient is 0.
+            values = torch.where(kept, values, 0.0).sum() / kept.sum()
+        elif self.reduction == "sum":
+            values = values.sum()
+        return values if _is_autocast(values.device.type) else values.to(dtype)
 
     def extra_repr(self) -> str:
         return f"{self.loss.set!r}, reduction={self.reduction!r}"
 
+    def _on_tensor(self, scores: Any, Y: Any) -> tuple[Tensor, Tensor, torch.dtype]:
+        """Return the losses, still wide, which of them count, and the type to round them to."""
+        return *self._values(self.loss, scores, Y), widened(scores)[1]
 
-def _values(loss: SurrogateLoss, scores: Any, Y: Any) -> tuple[Tensor, torch.dtype]:
-    """Return the losses, still wide, and the type to round them to once they are reduced."""
-    (wide, dtype), targets = widened(scores), _as_tensor(Y)
-    check_target_shape(loss.set, tuple(wide.shape), tuple(targets.shape))
-    return call(Evaluator, (loss,), wide, targets.expand(wide.shape)), dtype
+    @torch.compiler.disable  # New sets for each batch would each need a graph.
+    def _on_list(self, scores: Any, Y: Any) -> tuple[Tensor, Tensor, torch.dtype]:
+        if not isinstance(scores, list | tuple):
+            return self._on_tensor(scores, Y)
+        if not scores:
+            return torch.empty(0), torch.empty(0, dtype=torch.bool), torch.get_default_dtype()
+
+        def pairs(*arguments: Any) -> Any:
+            return zip(*self._values(*arguments), strict=True)
+
+        Y = in_entry_orders(self.loss.set, list(Y), "Y")
+        found = self._of_lists(pairs, torch.stack, scores, [_as_tensor(target) for target in Y])
+        values, kept = map(torch.stack, zip(*found, strict=True))
+        return values, kept, widened(scores[0])[1]
+
+    def _values(self, loss: SurrogateLoss, scores: Any, Y: Any) -> tuple[Tensor, Tensor]:
+        (wide, _), targets = widened(scores), _as_tensor(Y)
+        integer = not (targets.is_floating_point() or targets.dtype == torch.bool)
+        indexed = self._are_indices(loss.set, tuple(wide.shape), tuple(targets.shape), integer)
+        if not (indexed or isinstance(Y, Tensor)):
+            targets = _as_tensor(in_entry_orders(loss.set, Y, "Y"))
+        targets = targets.long() if indexed else targets.expand(wide.shape)
+        values = call(Evaluator, (loss, self.ignore_index), wide, targets)
+        if indexed:
+            return values, (targets != self.ignore_index).to(values.device)
+        return values, torch.ones_like(values, dtype=torch.bool)
 
 
-@torch.compiler.disable  # New sets for each batch would each need a graph.
-def _values_on_list(loss: Any, scores: Any, Y: Any) -> tuple[Tensor, torch.dtype]:
-    if not isinstance(scores, list | tuple):
-        return _values(loss, scores, Y)
-    if not scores:
-        return torch.empty(0), torch.get_default_dtype()
-    values = map_lists(
-        lambda sets, *stacked: _values(loss._on(sets), *stacked)[0],
-        loss.set,
-        torch.stack,
-        scores=scores,
-        Y=[_as_tensor(target) for target in Y],
-    )
-    return torch.stack(values), widened(scores[0])[1]
+def _is_autocast(device: str) -> bool:
+    return device != "meta" and torch.is_autocast_enabled(device)
 
 
 def _as_tensor(Y: Any) -> Tensor:
@@ -84,6 +97,8 @@ class ProjectionLoss(_Loss):
         As in `polyproj.ProjectionLoss`.
     reduction : {"mean", "sum", "none"}
         How the examples' losses are combined.
+    ignore_index : int
+        The class index of examples that have a loss of 0 and do not count in the mean.
 
     Examples
     --------
@@ -106,6 +121,8 @@ class CompositionalLoss(_Loss):
         As in `polyproj.CompositionalLoss`.
     reduction : {"mean", "sum", "none"}
         How the examples' losses are combined.
+    ignore_index : int
+        The class index of examples that have a loss of 0 and do not count in the mean.
 
     Examples
     --------
@@ -128,6 +145,8 @@ class PerceptronLoss(_Loss):
         As in `polyproj.PerceptronLoss`.
     reduction : {"mean", "sum", "none"}
         How the examples' losses are combined.
+    ignore_index : int
+        The class index of examples that have a loss of 0 and do not count in the mean.
 
     Examples
     --------
@@ -151,6 +170,8 @@ class HingeLoss(_Loss):
         As in `polyproj.HingeLoss`.
     reduction : {"mean", "sum", "none"}
         How the examples' losses are combined.
+    ignore_index : int
+        The class index of examples that have a loss of 0 and do not count in the mean.
 
     Examples
     --------
@@ -173,6 +194,8 @@ class CRFLoss(_Loss):
         As in `polyproj.CRFLoss`.
     reduction : {"mean", "sum", "none"}
         How the examples' losses are combined.
+    ignore_index : int
+        The class index of examples that have a loss of 0 and do not count in the mean.
 
     Examples
     --------

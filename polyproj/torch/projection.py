@@ -87,7 +87,6 @@ class Projection(nn.Module):
     def __init__(
         self,
         convex_set: Sets,
-        /,
         geometry: Geometry = "euclidean",
         *,
         method: str = "auto",

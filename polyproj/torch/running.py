@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from polyproj.host import Array, Operation, from_bfloat16
+from polyproj.host import Array, Operation
+from polyproj.losses.targets import keeping_precision
 
 # A graph holds no Python object, so it names its operations by these keys.
 OPERATIONS: dict[str, Operation] = {}
@@ -51,9 +52,8 @@ def _on_host(operation: Operation, tensors: Sequence[Tensor]) -> list[Tensor]:
 
 
 def _as_numpy(tensor: Tensor) -> Array:
-    if tensor.dtype == torch.bfloat16:
-        return from_bfloat16(tensor.float().numpy(force=True))
-    array: Array = tensor.numpy(force=True)
+    is_foreign = tensor.dtype == torch.bfloat16
+    array: Array = keeping_precision(tensor) if is_foreign else tensor.numpy(force=True)
     return array
 
 

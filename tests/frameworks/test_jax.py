@@ -1,6 +1,11 @@
+import os
+import subprocess
+import sys
 from functools import partial
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -110,4 +115,38 @@ def test_mistakes_are_named():
     with pytest.raises(pp.InputError, match="the set needs shape"):
         jax.jit(project)(jnp.zeros(3))
     with pytest.raises(pp.InputError, match="one encoded target"):
-        ppj.ProjectionLoss(pp.Simplex(2))(jnp.zeros((3, 2)), jnp.array([0, 1, 1]))
+        ppj.ProjectionLoss(pp.Simplex(2))(jnp.zeros((3, 2)), jnp.array([0.0, 1.0, 1.0]))
+
+
+@pytest.mark.parametrize("classes", [[1, 0, 0], [2, 7, 0]])
+def test_class_indices_give_the_cross_entropy(classes, rng):
+    scores, classes = jnp.asarray(rng.normal(size=(3, 3))), jnp.array(classes)
+    loss = ppj.ProjectionLoss(pp.Simplex(3), "kl", ignore_index=7)
+
+    def reference(scores, classes):  # An index out of range is a row of zeros.
+        return -(jax.nn.log_softmax(scores) * jax.nn.one_hot(classes, 3)).sum(-1)
+
+    for transform in (lambda f: f, jax.jit, jax.jacrev, lambda f: jax.vmap(jax.grad(f))):
+        expected = transform(reference)(scores, classes)
+        assert_allclose(transform(loss)(scores, classes), expected, atol=1e-6)
+
+
+def test_class_indices_with_a_simplex_per_example():
+    loss = ppj.CRFLoss([pp.Simplex(2), pp.Simplex(3), pp.Simplex(2)])
+    values = loss([jnp.zeros(2), jnp.zeros(3), jnp.zeros(2)], jnp.array([1, 2, -100]))
+    assert_allclose(values, np.log([2, 3, 1]), atol=1e-6)
+
+
+def test_tables_are_matched_by_name():
+    simplex, table = pp.Simplex(["a", "b"]), pd.DataFrame({"b": [1.0], "a": [0.0]})
+    assert_allclose(ppj.project(simplex, table), [[0, 1]])
+    for scores, Y in ((table, jnp.array([1])), (jnp.array([[0.0, 1.0]]), table)):
+        assert_allclose(ppj.CRFLoss(simplex)(scores, Y), np.log1p(np.exp(-1)), atol=1e-6)
+
+
+@pytest.mark.skipif(not hasattr(jax, "shard_map"), reason="needs jax.shard_map")
+def test_gradients_inside_shard_map():
+    # The number of devices is fixed when JAX starts, so two of them take a process of their own.
+    flags = {"XLA_FLAGS": "--xla_force_host_platform_device_count=2", "JAX_PLATFORMS": "cpu"}
+    command = [sys.executable, "-m", "tests.frameworks.sharded"]
+    subprocess.run(command, env=os.environ | flags, cwd=Path(__file__).parents[2], check=True)

@@ -3,6 +3,7 @@ import io
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -12,6 +13,7 @@ from tests.frameworks.cases import LOSSES, PROJECTIONS, RAGGED, SAME_SHAPE, SETS
 torch = pytest.importorskip("torch", reason="needs the torch extra")
 ppt = pytest.importorskip("polyproj.torch")
 assert_close = torch.testing.assert_close
+cross_entropy = torch.nn.functional.cross_entropy
 
 
 def leaf(array, dtype=torch.float64):
@@ -209,8 +211,104 @@ def test_mistakes_are_named():
     with pytest.raises(pp.InputError, match="reduction must be"):
         ppt.CRFLoss(simplex, reduction="average")
     with pytest.raises(pp.InputError, match="one encoded target"):
-        ppt.ProjectionLoss(simplex)(torch.zeros(3, 2), torch.tensor([0, 1, 1]))
+        ppt.ProjectionLoss(simplex)(torch.zeros(3, 2), torch.tensor([0.0, 1.0, 1.0]))
     with pytest.raises(pp.OutsideSetError):
         ppt.ProjectionLoss(simplex)(torch.zeros(3, 2), torch.ones(3, 2))
     with pytest.raises(pp.InputError, match="one set for each example"):
         ppt.project([simplex] * 2, torch.zeros(3, 2))
+
+
+def test_class_indices_are_not_taken_for_one_shared_target():
+    loss = ppt.ProjectionLoss(pp.Simplex(2), "kl")
+    scores, classes = 3 * torch.eye(2), torch.tensor([0, 1])
+    assert_close(loss(scores, classes), cross_entropy(scores, classes))
+    assert_close(loss(scores, classes.float()), cross_entropy(scores, torch.tensor([1, 1])))
+
+
+@pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
+@pytest.mark.parametrize(
+    ("classes", "options"),
+    [
+        ([2, -100, 0, 1], {}),
+        ([2, 0, 0, 1], {"ignore_index": 0}),
+        ([[2, -100], [-100, 1], [0, 0]], {}),
+        ([-100, -100], {}),
+    ],
+)
+def test_ignore_index_is_that_of_cross_entropy(reduction, classes, options, rng):
+    classes, options = torch.tensor(classes), {**options, "reduction": reduction}
+    scores = torch.tensor(rng.normal(size=(*classes.shape, 3)))
+    ours = partial(ppt.ProjectionLoss(pp.Simplex(3), "kl", **options), Y=classes)
+    expected = with_gradient(lambda x: cross_entropy(x.movedim(-1, 1), classes, **options), scores)
+    scores[classes == options.get("ignore_index", -100)] = -torch.inf  # Padding is never read.
+    assert_close(with_gradient(ours, scores), expected, equal_nan=True)
+
+
+@pytest.mark.parametrize(("name", "arguments"), LOSSES)
+def test_class_indices_are_one_hot_rows(name, arguments, rng):
+    loss, classes = getattr(ppt, name)(pp.Simplex(3), *arguments), torch.tensor([2, -100, 0, 1])
+    scores, kept = torch.tensor(rng.normal(size=(4, 3))), classes >= 0
+    expected = with_gradient(lambda x: loss(x[kept], torch.eye(3)[classes[kept]]), scores)
+    assert_close(with_gradient(partial(loss, Y=classes), scores), expected)
+
+
+def test_class_indices_under_vmap_and_compile(rng):
+    scores, classes = torch.tensor(rng.normal(size=(3, 3))), torch.tensor([1, 0, 0])
+    loss = ppt.CRFLoss(pp.Simplex(3))
+    both = (torch.vmap(torch.func.grad(f))(scores, classes) for f in (loss, cross_entropy))
+    assert_close(*both)
+    compiled = torch.compile(loss, backend="aot_eager", fullgraph=torch.__version__ >= "2.12")
+    for Y in (classes, torch.tensor([2, -100, 0])):
+        expected = with_gradient(partial(cross_entropy, target=Y), scores)
+        assert_close(with_gradient(partial(compiled, Y=Y), scores), expected)
+
+
+@pytest.mark.parametrize(("sizes", "pack"), [((2, 4, 2), list), ((4, 4, 4), torch.stack)])
+def test_class_indices_with_a_simplex_per_example(sizes, pack, rng):
+    rows, classes = [leaf(rng.normal(size=size)) for size in sizes], torch.tensor([-100, 3, 1])
+    expected = (cross_entropy(rows[1], classes[1]) + cross_entropy(rows[2], classes[2])) / 2
+    assert_close(ppt.CRFLoss([pp.Simplex(size) for size in sizes])(pack(rows), classes), expected)
+
+
+def test_mistakes_with_class_indices_are_named():
+    loss, scores = ppt.CRFLoss(pp.Simplex(2), ignore_index=-1), torch.zeros(3, 2)
+    with pytest.raises(pp.OutsideSetError, match="row 2: Y has the class index 2"):
+        loss(scores, torch.tensor([-1, 0, 2]))
+    with pytest.raises(pp.InputError, match="ignore_index applies to class indices"):
+        loss(scores, torch.full((3, 2), 0.5))
+    scores[2, 0] = torch.nan
+    with pytest.raises(pp.InputError, match=r"row \(0, 2\): scores has NaN"):
+        loss(scores[None], torch.tensor([[-1, 0, 1]]))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_losses_are_float32_under_autocast(dtype):
+    scores = torch.tensor([20.0, 0.0], dtype=dtype).repeat(4000, 1)
+    classes, loss = torch.ones(4000).long(), ppt.CRFLoss(pp.Simplex(2), reduction="sum")
+    with torch.autocast("cpu", dtype):
+        assert_close(loss(scores, classes), torch.tensor(80_000.0))
+        assert_close(loss(scores, classes), cross_entropy(scores, classes, reduction="sum"))
+        assert loss(scores.double(), classes).dtype == torch.float64
+
+
+def test_modules_take_their_set_by_keyword_as_skorch_passes_it():
+    scores, classes = torch.tensor([[0.5, 2.0, 0.0]]), torch.tensor([2])
+    options = {"convex_set": pp.Simplex(3), "geometry": "kl"}
+    assert_close(ppt.ProjectionLoss(**options)(scores, classes), cross_entropy(scores, classes))
+    assert_close(ppt.Projection(**options)(scores), scores.softmax(1))
+
+
+def test_labelled_targets_are_matched_by_name():
+    scores, table = torch.tensor([[0.0, 3.0]] * 2), pd.DataFrame({"b": [1, 1], "a": [0, 0]})
+    loss = ppt.CRFLoss(pp.Simplex(["a", "b"]))
+    for Y in (table, table.iloc[0]):
+        assert_close(loss(scores, Y), cross_entropy(scores, torch.tensor([1, 1])))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+def test_numpy_losses_take_tensors_to_their_own_rounding(dtype, rng):
+    scores, Y = leaf(rng.normal(size=(20, 7))), leaf(rng.dirichlet(np.ones(7), size=20), dtype)
+    values = torch.tensor(pp.CRFLoss(pp.Simplex(7))(scores, Y))
+    assert_close(values, ppt.CRFLoss(pp.Simplex(7), reduction="none")(scores, Y.detach()))
+    expected = cross_entropy(scores, Y.double(), reduction="none")
+    assert_close(values, expected, rtol=0, atol=10 * torch.finfo(dtype).eps)

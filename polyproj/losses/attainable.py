@@ -1,0 +1,79 @@
+"""Whether targets are averages of outputs, as the losses that range over outputs need.
+
+A declared set may be larger than the hull of its outputs. Between the two, these losses are
+unbounded below.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from polyproj.arrays import Bools, Floats
+from polyproj.errors import OutsideSetError, renumbered
+from polyproj.oracles.membership import inside_rows
+from polyproj.oracles.outputs import is_binary, is_output, output_system
+from polyproj.oracles.per_example import by_set, covering_sets
+from polyproj.oracles.projection import project_rows
+from polyproj.oracles.recognition import blocks_of, is_own_hull
+from polyproj.oracles.routes import few_outputs
+from polyproj.sets.base import ConvexSet
+from polyproj.sets.hull import Hull
+
+
+def attainable(convex_set: ConvexSet, targets: Floats, tol: float, precision: float) -> Bools:
+    """Return False for the rows, all points of the set, that are no average of its outputs.
+
+    Where the outputs are too many to list, only rows of 0 and 1 are judged.
+    """
+    if not any(_in_doubt(each, targets).any() for each in covering_sets(convex_set)):
+        return np.ones(len(targets), dtype=bool)
+    return by_set(partial(_in_hull, tol=tol, precision=precision), convex_set, targets)
+
+
+def nearest_attainable(convex_set: ConvexSet, targets: Floats) -> Floats:
+    """Return the average of outputs that is nearest to each row."""
+
+    def nearest(own: ConvexSet, rows: Floats) -> Floats:
+        return project_rows(Hull.of(own), rows, "euclidean").points
+
+    return by_set(nearest, convex_set, targets)
+
+
+def require_attained(flags: Bools, remedy: str) -> None:
+    """Raise `OutsideSetError` for the first row that is flagged False."""
+    if not flags.all():
+        raise OutsideSetError(
+            "Y is neither an output of the set nor an average of outputs: it meets the "
+            "constraints only if integer variables may be fractional, so this loss is unbounded "
+            f"below; {remedy}",
+            row=int(np.argmin(flags)),
+        )
+
+
+def _in_doubt(convex_set: ConvexSet, targets: Floats) -> Bools:
+    """Return which points of the set might lie outside the hull of its outputs."""
+    if is_own_hull(convex_set):
+        return np.zeros(len(targets), dtype=bool)
+    system = output_system(convex_set)
+    if system is None or system.integer[system.size :].any():
+        return np.ones(len(targets), dtype=bool)
+    return np.asarray(((targets != np.rint(targets)) & system.integer[: system.size]).any(axis=1))
+
+
+def _in_hull(convex_set: ConvexSet, targets: Floats, tol: float, precision: float) -> Bools:
+    fits = np.ones(len(targets), dtype=bool)
+    rows = np.flatnonzero(_in_doubt(convex_set, targets))
+    if not len(rows):
+        return fits
+    if blocks := blocks_of(convex_set):
+        for block in blocks:
+            with renumbered(len(block.columns).__rfloordiv__):
+                parts = _in_hull(block.set, block.gather(targets), tol, precision)
+            fits &= parts.reshape(len(targets), -1).all(axis=1)
+    elif few_outputs(convex_set) is not None:
+        with renumbered(rows.__getitem__):
+            fits[rows] = inside_rows(Hull.of(convex_set), targets[rows], tol, precision)
+    elif is_binary(convex_set):  # A corner of the cube is no average of other corners.
+        corners = rows[np.isin(targets[rows], (0, 1)).all(axis=1)]
+        fits[corners] = is_output(convex_set, targets[corners])
+    return fits
