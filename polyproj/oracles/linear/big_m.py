@@ -7,9 +7,10 @@ from scipy import sparse
 
 from polyproj.arrays import Bools, Floats
 from polyproj.dsl.system import LinearSystem
-from polyproj.oracles.linear.rows import coefficient_range, sum_rounding
+from polyproj.oracles.linear.rows import coefficient_range, exact_below, floor_within, sum_rounding
 
 _WIDE = 1e5
+_VAST = 2.0**30
 
 
 def wide_rows(system: LinearSystem) -> Bools:
@@ -18,8 +19,22 @@ def wide_rows(system: LinearSystem) -> Bools:
     return np.asarray((largest > _WIDE * smallest) & (abs(system.matrix) @ system.integer > 0))
 
 
-def narrowed(system: LinearSystem, wide: Bools, lower: Floats, upper: Floats) -> LinearSystem:
-    """Replace the wide rows by tamer ones that every output in the box still meets.
+def big_m_sizes(system: LinearSystem) -> Floats:
+    """Return each integer column's largest ratio to another coefficient of a row; 0 if modest."""
+    ratios = np.abs(system.matrix.data) / coefficient_range(system)[0][system.entry_rows]
+    sizes = np.zeros(system.n_columns)
+    np.maximum.at(sizes, system.matrix.indices, ratios)
+    return np.where(system.integer & (sizes > _WIDE), sizes, 0.0)
+
+
+def has_vast_amounts(system: LinearSystem) -> bool:
+    """Return whether a wide row holds an integer with so many values that HiGHS may never end."""
+    columns = system.matrix.indices[wide_rows(system)[system.entry_rows]]
+    return bool((system.integer & (system.upper - system.lower > _VAST))[columns].any())
+
+
+def narrowed(system: LinearSystem, wide: Bools) -> LinearSystem:
+    """Replace the wide rows by tamer ones that every output within the bounds still meets.
 
     They may let in other points too. The exact check finds those, and branching then fixes the
     columns of the large coefficients, which brings the small ones back into view.
@@ -32,8 +47,6 @@ def narrowed(system: LinearSystem, wide: Bools, lower: Floats, upper: Floats) ->
         matrix=sides[finite],
         row_lower=np.full(finite.sum(), -np.inf),
         row_upper=limits[finite],
-        lower=lower,
-        upper=upper,
     )
     one_sided = _without_faint_terms(_with_big_m_clipped(one_sided))
     return replace(
@@ -49,17 +62,18 @@ def _with_big_m_clipped(system: LinearSystem) -> LinearSystem:
     entries, rows, integer = system.matrix.data, system.entry_rows, _integer_entries(system)
     _, worst = _extremes(system)
     is_mixed = _row_sums(system, ~integer) > 0
-    slack = np.where(is_mixed, 0.0, sum_rounding(system))
-    slack *= _row_sums(system, np.abs(entries * np.nan_to_num(worst, posinf=0.0, neginf=0.0)))
-    excess = _row_sums(system, entries * worst) - system.row_upper - slack
+    sizes = _row_sums(system, np.abs(entries * np.nan_to_num(worst, posinf=0.0, neginf=0.0)))
+    slack = np.where(is_mixed, 0.0, sum_rounding(system)) * sizes
+    # Slack on a sum that is exact would only blur the vertices, and so prolong the branching.
+    is_exact = ~is_mixed & (sizes < exact_below(system))
+    reach = np.where(is_exact, floor_within(system.row_upper, slack), system.row_upper + slack)
+    excess = _row_sums(system, entries * worst) - reach
     clipped = np.where(
         integer, np.clip(entries, -np.abs(excess[rows]), np.abs(excess[rows])), entries
     )
     changed = _row_sums(system, clipped != entries) > 0
     with np.errstate(invalid="ignore"):  # Rows that reach infinity are unchanged.
-        limits = np.where(
-            changed, _row_sums(system, clipped * worst) - excess, system.row_upper + slack
-        )
+        limits = np.where(changed, _row_sums(system, clipped * worst) - excess, reach)
     return _with_entries(system, clipped * (excess > 0)[rows], np.where(excess > 0, limits, np.inf))
 
 

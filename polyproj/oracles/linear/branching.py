@@ -1,21 +1,26 @@
 """From the solver's word to a checked answer, branching where its tolerances let it cheat."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from polyproj.arrays import Floats, Ints
 from polyproj.dsl.system import LinearSystem
 from polyproj.errors import SolverError, UnboundedError
-from polyproj.oracles.linear.big_m import narrowed, wide_rows
-from polyproj.oracles.linear.highs import Answer, Model, OutOfTimeError
+from polyproj.oracles.linear.big_m import big_m_sizes, has_vast_amounts, narrowed, wide_rows
+from polyproj.oracles.linear.elastic import least_miss
+from polyproj.oracles.linear.highs import Answer, Model, OutOfTimeError, UndecidedError
+from polyproj.oracles.linear.origin import NEAR, distant, measured_from, origin_near, room, without
 from polyproj.oracles.linear.rows import Checker, rounded_inwards
 
-# HiGHS's tolerances on the objective are absolute, so large costs make them about 1e-13 of it.
-_COST_EXPONENT = 20
+# HiGHS's tolerances on the objective are absolute. Under smaller costs they blur near ties. Under
+# larger ones they are finer than the objective's rounding, and it cuts off the best of tied outputs.
+_COST_EXPONENT = 10
 _ROUNDING_LOSS = 1e-11
 _FRACTIONAL = 1e-6
 _MAX_NODES = 2000
+_MAX_MOVES = 3
 
 Box = tuple[Floats, Floats]
 
@@ -33,6 +38,7 @@ class CheckedSearch:
         self._model = Model(self.system)
         self._checker = Checker(self.system)
         self._wide = wide_rows(self.system)
+        self._big_m = big_m_sizes(self.system)
 
     def best(self, costs: Floats, box: Box, deadline: float = math.inf) -> Answer | None:
         """Maximise within `box`; None if it holds no point. Only integer solves are timed."""
@@ -61,7 +67,14 @@ class CheckedSearch:
         boxes = [box]
         for _ in range(_MAX_NODES):
             box = boxes.pop()
-            found = self._solve_box(costs, box, deadline)
+            try:
+                found = self._solve_box(costs, box, deadline)
+            except UndecidedError:  # Each switch that is fixed takes a big M out of the rows.
+                switches = self._big_m * (box[0] < box[1])
+                if not switches.any():
+                    raise
+                boxes += _split(box, int(switches.argmax()), np.clip(0.0, *box))
+                continue
             if found and found.gap:
                 ceiling = max(ceiling, float(costs @ found.x) + found.gap)
             if found and (best is None or costs @ (found.x - best) > 0):
@@ -81,20 +94,36 @@ class CheckedSearch:
         return None if best is None else Answer(best, max(0.0, float(ceiling - costs @ best)))
 
     def _solve_box(self, costs: Floats, box: Box, deadline: float) -> Answer | None:
-        model = Model(narrowed(self.system, self._wide, *box)) if self._wide.any() else self._model
-        vertex = model.run(costs, *box)
+        """Take the solver's word on a box, asking from an origin near the best vertex."""
+        origin, system, vertex = self._vertex(costs, box)
         if vertex is None:
             return None
-        entries = vertex.x[self.system.integer]
-        if np.abs(entries - np.rint(entries)).max(initial=0.0) <= _FRACTIONAL:
-            return vertex
+        fractions = np.abs(vertex - np.rint(vertex))[system.integer]
+        if fractions.max(initial=0.0) <= _FRACTIONAL or has_vast_amounts(system):
+            return Answer(origin + vertex)
         try:
-            found = model.run(costs, *box, integer=True, deadline=deadline)
+            found = _integer_point(system, costs, vertex, deadline)
         except OutOfTimeError:
-            found = Answer(self._best_rounding(costs, vertex.x, box), math.inf)
-        if found and found.gap:
-            return Answer(found.x, min(found.gap, max(0.0, float(costs @ (vertex.x - found.x)))))
-        return found
+            found = Answer(self._best_rounding(costs, origin + vertex, box) - origin, math.inf)
+        if found is None:
+            return None
+        return Answer(origin + found.x, min(found.gap, max(0.0, float(costs @ (vertex - found.x)))))
+
+    def _vertex(self, costs: Floats, box: Box) -> tuple[Floats, LinearSystem, Floats | None]:
+        """Return an origin, the system measured from it, and that system's best vertex."""
+        boxed, guess = replace(self.system, lower=box[0], upper=box[1]), np.clip(0.0, *box)
+        for moves_left in reversed(range(_MAX_MOVES)):
+            origin = origin_near(guess)
+            system = measured_from(boxed, origin) if origin.any() else boxed
+            if self._wide.any():
+                system = narrowed(system, self._wide)
+            model = self._model if system is boxed else Model(system)
+            vertex, nearest = _vertex_or_nearest(model, system, costs)
+            is_plain = vertex is not None and not (system.integer.any() or origin.any())
+            if is_plain or nearest is None or not (moves_left and origin_near(nearest).any()):
+                break
+            guess = origin + nearest
+        return origin, system, vertex
 
     def _best_rounding(self, costs: Floats, vertex: Floats, box: Box) -> Floats:
         """Round a vertex down, up and to the nearest, for a solver that found nothing in time."""
@@ -116,8 +145,50 @@ class CheckedSearch:
                 raise _too_fine()
             return np.asarray(blame)
         losses = costs * (raw - x) * free
-        negligible = _ROUNDING_LOSS * (np.abs(costs) @ np.abs(x) + 2.0**_COST_EXPONENT)
-        return np.asarray(np.abs(losses) * (losses.sum() > negligible))
+        size = np.abs(costs) @ np.minimum(np.abs(x), NEAR)
+        negligible = _ROUNDING_LOSS * (size + 2.0**_COST_EXPONENT)
+        if losses.sum() <= negligible:
+            return np.zeros_like(x)
+        switches = self._big_m * free * np.abs(raw - x)
+        return np.asarray(switches if switches.any() else np.abs(losses))
+
+
+def _vertex_or_nearest(
+    model: Model, system: LinearSystem, costs: Floats
+) -> tuple[Floats | None, Floats | None]:
+    """Return the best vertex, and a point to measure from next; neither if the set is empty."""
+    try:
+        found = model.run(costs, system.lower, system.upper)
+    except UndecidedError:
+        if least_miss(system).is_clear:
+            return None, None
+        raise
+    if found:
+        return found.x, found.x
+    if not distant(system, np.zeros(system.n_columns)).any():
+        return None, None
+    miss = least_miss(system)  # Among large numbers, rounding alone can make a set look empty.
+    return None, None if miss.is_clear else miss.x
+
+
+def _integer_point(
+    system: LinearSystem, costs: Floats, vertex: Floats, deadline: float
+) -> Answer | None:
+    """Run the integer solver, and show it a limit far from the vertex only once it is broken.
+
+    The solver derives cuts from the limits, and those from distant ones are spoiled by rounding.
+    Beside a big-M row it sees them all, as it would otherwise walk towards them step by step.
+    """
+    hidden = distant(system, vertex) & ~wide_rows(system).any()
+    while True:
+        shown = without(system, hidden)
+        found = Model(shown).run(costs, shown.lower, shown.upper, integer=True, deadline=deadline)
+        if found is None:
+            return None
+        broken = hidden & (room(system, found.x) < 0)
+        if not broken.any():
+            return found
+        hidden &= ~broken
 
 
 def _split(box: Box, column: int, x: Floats) -> list[Box]:

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -11,13 +12,14 @@ from polyproj.arrays import Bools, Floats, Ints
 from polyproj.dsl.system import LinearSystem
 from polyproj.errors import InfeasibleError, SolverError
 from polyproj.oracles.linear.branching import CheckedSearch
-from polyproj.oracles.linear.highs import Model
+from polyproj.oracles.linear.elastic import least_miss
 from polyproj.oracles.linear.program import masked_box
 from polyproj.oracles.linear.rows import relaxed, rounded_inwards
 
 # An error message must not keep its reader waiting.
 _CERTIFICATE_SECONDS, _SEARCH_SECONDS = 1.0, 3.0
 _NAMES_SHOWN = 20
+_HAIR = 1e-5
 
 
 def raise_if_empty(system: LinearSystem, zeroed: Bools | None = None) -> None:
@@ -35,7 +37,7 @@ def explain_empty(
         zeroed = None
     masked = _masked(system, zeroed)
     convex = _is_empty(relaxed(masked))
-    masked = relaxed(masked) if convex else rounded_inwards(masked)
+    masked = relaxed(masked) if convex else masked
     if zeroed is not None:
         opening, remedy = "the mask leaves nothing of the set", "mask fewer entries"
     else:
@@ -64,35 +66,50 @@ def _is_empty(system: LinearSystem, deadline: float = math.inf) -> bool:
 
 
 def _crossed_bounds(declared: LinearSystem, system: LinearSystem) -> str | None:
-    crossed = np.flatnonzero(system.lower > system.upper)
+    rounded = rounded_inwards(system)
+    crossed = np.flatnonzero(rounded.lower > rounded.upper)
     if not len(crossed):
         return None
     column = int(crossed[0])
-    return (
-        f"no value is left for {system.labels.column(column)} "
-        f"between its bounds {declared.lower[column]:g} and {declared.upper[column]:g}"
-    )
+    lower, upper = declared.lower[column], declared.upper[column]
+    name = system.labels.column(column)
+    text = f"no value is left for {name} between its bounds {lower:.15g} and {upper:.15g}"
+    return f"{text}, which cross by {lower - upper:.2g}" if lower > upper else text
 
 
 def _conflict(system: LinearSystem, zeroed: Bools | None) -> str:
-    rows, minimal = _minimal_rows(system, _suspects(system))
+    rounded = rounded_inwards(system)
+    rows, minimal = _minimal_rows(rounded, _suspects(rounded))
     text = f"{_listed(rows, system.labels.row)} cannot {'all ' * (len(rows) > 1)}hold"
     text += " in integers" if system.integer.any() else ""
     text += " within the bounds"
     if zeroed is not None:
         involved = np.intersect1d(system.matrix[rows].indices, np.flatnonzero(zeroed))
         text += f" with {_listed(involved, system.labels.column)} fixed at 0"
+    if hair := _hair(_part(replace(system, lower=rounded.lower, upper=rounded.upper), rows)):
+        text += f", though a point misses by only {hair:.2g}"
     return text if minimal else f"{text} (a smaller group may conflict too)"
+
+
+def _hair(system: LinearSystem) -> float:
+    """Return by how much the nearest point misses a row, if that is tiny beside its terms; or 0."""
+    deadline = time.monotonic() + _CERTIFICATE_SECONDS
+    try:
+        x = least_miss(system, integer=system.integer.any(), deadline=deadline).x
+    except SolverError:
+        return 0.0
+    x = np.clip(np.where(system.integer, np.rint(x), x), system.lower, system.upper)
+    activity, terms = system.matrix @ x, abs(system.matrix) @ np.maximum(np.abs(x), 1.0)
+    misses = np.maximum(activity - system.row_upper, system.row_lower - activity)
+    return float(misses.max(initial=0.0)) if (misses <= _HAIR * terms).all() else 0.0
 
 
 def _suspects(system: LinearSystem) -> Ints:
     """Return rows that conflict: those of a Farkas certificate if there is one, else all."""
     if not system.integer.any():
-        deadline = time.monotonic() + _CERTIFICATE_SECONDS
-        multipliers = Model(system).farkas_multipliers(system.lower, system.upper, deadline)
-        if multipliers is not None and multipliers.any():
-            rows = np.flatnonzero(multipliers)
-            if _is_empty(_part(system, rows)):
+        with suppress(SolverError):
+            rows = least_miss(system, deadline=time.monotonic() + _CERTIFICATE_SECONDS).rows
+            if len(rows) and _is_empty(_part(system, rows)):
                 return rows
     return np.arange(system.n_rows)
 

@@ -18,6 +18,7 @@ _OPTIONS = {
     "output_flag": False,
     "threads": 1,
     "small_matrix_value": 1e-12,
+    "dual_feasibility_tolerance": 1e-10,
     "mip_rel_gap": 0.0,
     "mip_abs_gap": 0.0,
     "mip_heuristic_run_feasibility_jump": False,  # It takes longer than most whole solves.
@@ -39,6 +40,7 @@ class Answer:
 
     x: Floats
     gap: float = 0.0
+    prices: Floats | None = None  # Of the scaled rows, after the simplex method.
 
 
 class OutOfTimeError(SolverError):
@@ -46,6 +48,10 @@ class OutOfTimeError(SolverError):
 
     def __init__(self, message: str = "time_limit passed before any output was found: raise it"):
         super().__init__(message)
+
+
+class UndecidedError(SolverError):
+    """HiGHS found neither a best point nor a proof that there is none."""
 
 
 class Model:
@@ -82,13 +88,16 @@ class Model:
         deadline: float = math.inf,
     ) -> Answer | None:
         """Maximise within the given bounds, on the solver's word; None if there is no point."""
-        problem = self._problem(costs, lower, upper, integer)
+        kinds = self._integer if integer else self._continuous
+        problem = (*self._sizes, _ROW_WISE, _MAXIMIZE, 0.0, costs, lower, upper, *self._rows, kinds)
         first = integer or self._is_large
         for presolve, tolerance in ((first, _TOLERANCE), (not first, _LOOSE_TOLERANCE)):
             solver = _solved(problem, presolve, tolerance, deadline)
             status = solver.getModelStatus().name
             if status in ("kOptimal", "kModelEmpty"):
-                return Answer(np.array(solver.getSolution().col_value))
+                solution = solver.getSolution()
+                prices = np.array(solution.row_dual) if solution.dual_valid else None
+                return Answer(np.array(solution.col_value), 0.0, prices)
             if status == "kInfeasible":
                 return None
             if status == "kTimeLimit":
@@ -100,25 +109,10 @@ class Model:
                     "the scores have no maximum, as the set is unbounded in their direction: "
                     "give its variables lower and upper bounds"
                 )
-        raise SolverError(
+        raise UndecidedError(
             f"HiGHS stopped with status {status[1:]}: "
             "bring the coefficients and bounds of the constraints closer together in size"
         )
-
-    def farkas_multipliers(self, lower: Floats, upper: Floats, deadline: float) -> Floats | None:
-        """Return weights of the rows whose sum no point in the bounds meets, if found in time."""
-        problem = self._problem(np.zeros_like(lower), lower, upper, False)
-        solver = _solved(problem, False, _TOLERANCE, deadline)
-        if solver.getModelStatus().name != "kInfeasible":
-            return None
-        _, found, ray = solver.getDualRay()
-        return np.array(ray) if found else None
-
-    def _problem(
-        self, costs: Floats, lower: Floats, upper: Floats, integer: bool
-    ) -> tuple[Any, ...]:
-        kinds = self._integer if integer else self._continuous
-        return (*self._sizes, _ROW_WISE, _MAXIMIZE, 0.0, costs, lower, upper, *self._rows, kinds)
 
 
 def _incumbent(solver: Any, integer: bool) -> Answer:

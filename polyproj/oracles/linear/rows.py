@@ -11,6 +11,8 @@ from polyproj.dsl.system import LinearSystem
 _CONTINUOUS_TOLERANCE = 1e-9
 _ROUNDING = 8 * EPSILON  # What a coefficient may have lost on its way here, relative to its size.
 _TIGHTENING_ROUNDS = 20
+_INEXACT = 2.0**53
+_UNDER_A_STEP = 0.25
 
 
 class Limits(NamedTuple):
@@ -31,7 +33,7 @@ class Checker:
     """Tests points against rows: exactly in integer columns, and to 1e-9 in the others.
 
     Exactly means up to the rounding of the sum itself, so that 0.1 + 0.2 <= 0.3 holds, and
-    1e9·x + y <= 1e9 does not hold at (1, 1).
+    1e9·x + y <= 1e9 does not hold at (1, 1). Sums of whole numbers under 2⁵³ are not rounded.
     """
 
     def __init__(self, system: LinearSystem) -> None:
@@ -40,10 +42,19 @@ class Checker:
         self._rounding = sum_rounding(system)[:, None]
         self._tolerance = np.where(system.integer, 0.0, _CONTINUOUS_TOLERANCE)
         self._is_mixed = not system.integer.all()
+        self._exact_below = exact_below(system)[:, None]
+
+    def rounding(self, points: Floats) -> Floats:
+        """Bound the rounding of each row's sum at whole points, in shape (n_points, n_rows)."""
+        sizes = self._magnitudes @ np.abs(points.T)
+        return np.asarray(np.where(sizes < self._exact_below, 0.0, self._rounding * sizes).T)
 
     def slack(self, points: Floats) -> Floats:
         """Return by how much each point may miss each row, in shape (n_points, n_rows)."""
-        slack = self._rounding * (self._magnitudes @ np.abs(points.T))
+        sizes = self._magnitudes @ np.abs(points.T)
+        slack = self._rounding * sizes
+        # A whole sum is exact, but its limit may still be a rounded one.
+        np.minimum(slack, _UNDER_A_STEP, out=slack, where=sizes < self._exact_below)
         if self._is_mixed:
             slack += self._magnitudes @ self._entry_slack(points).T
         return np.asarray(slack.T)
@@ -69,6 +80,13 @@ class Checker:
 def sum_rounding(system: LinearSystem) -> Floats:
     """Bound the rounding error of each row's sum, relative to the sum of its terms' sizes."""
     return np.asarray(_ROUNDING + EPSILON * np.diff(system.matrix.indptr))
+
+
+def exact_below(system: LinearSystem) -> Floats:
+    """Return the size under which each row sums whole points exactly; 0 if it has fractions."""
+    sizes = np.full(system.n_rows, _INEXACT)
+    sizes[system.entry_rows[system.matrix.data != np.rint(system.matrix.data)]] = 0.0
+    return sizes
 
 
 def coefficient_range(system: LinearSystem) -> tuple[Floats, Floats]:
@@ -118,9 +136,13 @@ def with_limits(system: LinearSystem, limits: Limits) -> LinearSystem:
     return replace(system, **limits._asdict())
 
 
+def floor_within(values: Floats, doubt: Floats) -> Floats:
+    """Round down, except what only rounding of up to `doubt` has put under an integer."""
+    return np.asarray(np.floor(values + np.minimum(doubt, _UNDER_A_STEP)))
+
+
 def _floor(values: Floats, rounding: Floats | float = _ROUNDING) -> Floats:
-    """Round down, except what only rounding has put under an integer."""
-    return np.asarray(np.floor(values + np.minimum(rounding * np.abs(values), 0.25)))
+    return floor_within(values, rounding * np.abs(values))
 
 
 def implied_bounds(system: LinearSystem) -> tuple[Floats, Floats]:
