@@ -1,5 +1,6 @@
 """Refusing dense arrays that the machine cannot hold, before they are made."""
 
+import math
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -7,7 +8,6 @@ from pathlib import Path
 from polyproj.errors import InputError
 
 _ALWAYS_FITS = 2**28  # Bytes. Smaller requests are spared the look at the machine.
-_ASSUMED_MEMORY = 8 * 2**30
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -20,12 +20,12 @@ def require_memory(needed: int, what: str, remedy: str) -> None:
         )
 
 
-def _memory() -> int:
-    """Return the machine's memory in bytes, or a container's share of it."""
-    try:
-        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    except (AttributeError, OSError, ValueError):
-        memory = _ASSUMED_MEMORY
+def _memory() -> float:
+    """Return the machine's memory in bytes, or a container's share of it; inf if it is unknown."""
+    memory = math.inf
+    with suppress(AttributeError, OSError, ValueError):  # Windows has no sysconf.
+        if (n_pages := os.sysconf("SC_PHYS_PAGES")) > 0:
+            memory = n_pages * os.sysconf("SC_PAGE_SIZE")
     for path in _CONTAINER_LIMITS:
         with suppress(OSError, ValueError):  # There is no container, or its limit is "max".
             memory = min(memory, int(Path(path).read_text("ascii")))

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from polyproj.arrays import Floats, Ints
+from polyproj.decoding.ceilings import ceilings
 from polyproj.oracles.maximization import argmax_rows
 from polyproj.oracles.outputs import is_binary, output_system
 from polyproj.sets.base import ConvexSet
@@ -76,11 +77,21 @@ def always_between(
         while len(doubtful):
             rows, doubtful = doubtful[:length], doubtful[length:]
             directions = sign * matrix[rows].toarray()
-            values = np.einsum("ij,ij->i", directions, argmax_rows(convex_set, directions))
-            if (values > limits[rows] + _TOLERANCE * np.maximum(1, np.abs(values))).any():
+            if not _never_above(convex_set, directions, limits[rows]):
                 return False
             length = min(4 * length, 1 + _CHUNK_ENTRIES // convex_set.size)
     return True
+
+
+def _never_above(convex_set: ConvexSet, directions: Floats, limits: Floats) -> bool:
+    """Return whether no output passes a limit. Search only where the equalities leave a doubt."""
+    if (system := output_system(convex_set)) is not None:
+        proved = ceilings(system, directions) <= limits + _TOLERANCE * np.maximum(1, np.abs(limits))
+        if proved.all():
+            return True
+        directions, limits = directions[~proved], limits[~proved]
+    values = np.einsum("ij,ij->i", directions, argmax_rows(convex_set, directions))
+    return not (values > limits + _TOLERANCE * np.maximum(1, np.abs(values))).any()
 
 
 def _is_binary(convex_set: ConvexSet, n_axes: int) -> bool:

@@ -58,35 +58,52 @@ class Summary:
 class FeatureSpace(ABC):
     """What an optimiser knows of the features, wherever their rows are.
 
-    Parameters have shape (n_features + 1, size). Their last row holds the scores of the mean
+    Parameters have shape (n_used + 1, size). Their last row holds the scores of the mean
     example, and stays 0 without an intercept. Unlike the intercept, those scores hardly
     interact with the coefficients.
+
+    Attributes
+    ----------
+    n_features : int
+        The columns of X.
+    used : ndarray of shape (n_used,)
+        Those that have parameters: all but the empty columns of a sparse X.
     """
 
     def __init__(self, whole: Summary, *, fit_intercept: bool) -> None:
         self.n_rows, self.n_features = whole.n_rows, len(whole.mean)
         self.fit_intercept, self.is_sparse = fit_intercept, whole.is_sparse
+        is_empty = whole.is_sparse & (whole.lowest == 0) & (whole.highest == 0)
+        is_empty[0] &= not is_empty.all()  # The optimisers need a column.
+        self.used = np.flatnonzero(~is_empty)
+        self.n_used = len(self.used)
         # A rounded mean would leave constant columns as noise for the optimiser to fit.
-        self.mean = np.clip(whole.mean, whole.lowest, whole.highest) * fit_intercept
+        self.mean = np.clip(whole.mean, whole.lowest, whole.highest)[self.used] * fit_intercept
 
     @abstractmethod
     def variances(self) -> Floats:
-        """Return the mean square of each centred feature: exactly 0 for a constant one."""
+        """Return the mean square of each centred column of X: exactly 0 for a constant one."""
 
     @abstractmethod
     def covariance(self) -> Floats:
-        """Return the second moments of the centred features."""
+        """Return the second moments of the centred features in use."""
 
     def zeros(self, size: int) -> Floats:
         """Return the parameters of the model that scores everything 0."""
-        return np.zeros((self.n_features + 1, size))
+        return np.zeros((self.n_used + 1, size))
 
     def to_model(self, parameters: Floats) -> tuple[Floats, Floats]:
         """Return the coefficients, of shape (size, n_features), and the intercept."""
-        return parameters[:-1].T.copy(), parameters[-1] - self.mean @ parameters[:-1]
+        # A sparse X would copy coefficients in the other order at each prediction.
+        shape = (parameters.shape[1], self.n_features)
+        coef = np.zeros(shape, order="F" if self.is_sparse else "C")
+        coef[:, self.used] = parameters[:-1].T
+        return coef, parameters[-1] - self.mean @ parameters[:-1]
 
     def from_model(self, coef: Floats, intercept: Floats) -> Floats:
         """Return the parameters for these coefficients and this intercept."""
+        # The optimiser never moves the coefficient of a constant feature.
+        coef = coef[:, self.used] * (self.variances()[self.used] > 0)
         centre = intercept + coef @ self.mean if self.fit_intercept else np.zeros_like(intercept)
         return np.vstack([coef.T, centre])
 
@@ -99,8 +116,8 @@ class Features(FeatureSpace):
 
     Attributes
     ----------
-    matrix : ndarray or csr_array of shape (n_rows, n_features)
-    offset : ndarray of shape (n_features,)
+    matrix : ndarray or csr_array of shape (n_rows, n_used)
+    offset : ndarray of shape (n_used,)
         The centred features are ``matrix - offset``. It is 0 unless the matrix is sparse.
     weights : ndarray of shape (n_rows,)
         Over the whole, they sum to 1.
@@ -115,14 +132,14 @@ class Features(FeatureSpace):
         self.weights, self.is_sparse = weights / whole.weight, sparse.issparse(X)
         self.offset = self.mean * self.is_sparse
         if self.is_sparse:
-            self.matrix: Any = _canonical(X)
+            self.matrix: Any = _canonical(X if self.n_used == self.n_features else X[:, self.used])
         else:
             self.matrix = X - self.mean if fit_intercept else np.asarray(X, dtype=np.float64)
 
     def blocks(self, size: int) -> list[slice]:
         """Return the blocks in which to compute scores of this width."""
         # Each block yields a whole gradient, so a smaller one would save no memory.
-        return row_blocks(self.n_rows, size, at_least=self.n_features)
+        return row_blocks(self.n_rows, size, at_least=self.n_used)
 
     def scores(self, parameters: Floats, rows: Rows) -> Floats:
         """Return the scores of some rows."""
@@ -134,7 +151,7 @@ class Features(FeatureSpace):
         """Turn the gradients in some rows' scores into their weighted sum in the parameters."""
         weighted = gradients * self.weights[rows, None]
         total = self.weights[rows] @ gradients
-        result = np.empty((self.n_features + 1, len(total)))
+        result = np.empty((self.n_used + 1, len(total)))
         result[:-1] = self.matrix[rows].T @ weighted
         if self.is_sparse:
             result[:-1] -= np.outer(self.offset, total)
@@ -142,27 +159,28 @@ class Features(FeatureSpace):
         return result
 
     def variances(self) -> Floats:
-        """Return the mean square of each centred feature: exactly 0 for a constant one."""
+        """Return the mean square of each centred column of X: exactly 0 for a constant one."""
         if not self.is_sparse:
             return np.asarray(np.einsum("i,ij,ij->j", self.weights, self.matrix, self.matrix))
         # Stored entries and zeros apart: a mean square less a squared mean would cancel.
         columns = self.matrix.indices
         weights = np.repeat(self.weights, np.diff(self.matrix.indptr))
         squares = weights * (self.matrix.data - self.offset[columns]) ** 2
-        has_zeros = np.bincount(columns, minlength=self.n_features) < self.n_rows
-        stored_weight = np.bincount(columns, weights, self.n_features)
+        has_zeros = np.bincount(columns, minlength=self.n_used) < self.n_rows
+        stored_weight = np.bincount(columns, weights, self.n_used)
         zeros_weight = has_zeros * np.maximum(self.weights.sum() - stored_weight, 0)
-        return np.asarray(
-            np.bincount(columns, squares, self.n_features) + zeros_weight * self.offset**2
-        )
+        stored = np.bincount(columns, squares, self.n_used)
+        variances = np.zeros(self.n_features)
+        variances[self.used] = stored + zeros_weight * self.offset**2
+        return variances
 
     def covariance(self) -> Floats:
-        """Return the second moments of the centred features."""
+        """Return the second moments of the centred features in use."""
         shift = np.outer(
             self.offset, self.offset * self.weights.sum() / 2 - self.weights @ self.matrix
         )
         moments = shift + shift.T
-        for rows in row_blocks(self.n_rows, self.n_features, at_least=4096):
+        for rows in row_blocks(self.n_rows, self.n_used, at_least=4096):
             scaled = self.matrix[rows] * np.sqrt(self.weights[rows, None])
             product = scaled.T @ scaled
             moments += product.toarray() if self.is_sparse else product

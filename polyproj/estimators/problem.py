@@ -149,7 +149,7 @@ class Step:
 
     Attributes
     ----------
-    parameters : ndarray of shape (n_features + 1, size)
+    parameters : ndarray of shape (n_used + 1, size)
     objective : float
     gap : float
         How far the objective may be above its minimum: a bound or an estimate.

@@ -13,10 +13,9 @@ from polyproj.frames import aligned, axis_labels, is_table
 from polyproj.lazy import refuse_lazy
 from polyproj.losses.base import SurrogateLoss
 from polyproj.losses.blocks import row_blocks
-from polyproj.losses.targets import complete_targets, require_targets_inside, targets_inside
+from polyproj.losses.targets import complete_targets, unrounded
 from polyproj.oracles.membership import require_inside
 from polyproj.oracles.per_example import PerExample, blaming, read_sets, require_one_each
-from polyproj.oracles.projection import project_rows
 from polyproj.sets.base import ConvexSet, axis_names
 
 ON_OUTSIDE = ("raise", "drop", "project", "keep")
@@ -118,8 +117,9 @@ def training_rows(
     rows = targets if len(kept) == len(weights) else targets[kept]
     with renumbered(kept.__getitem__):
         inside, soft = _survey(loss, rows, on_outside)
+        rows = unrounded(loss.set, rows, rows.dtype)
         # Soft targets that are a rounding error outside would let the intercept run away.
-        rows = _projected(loss.set, rows, (inside & soft) | (~inside & (on_outside == "project")))
+        rows = _projected(loss, rows, (inside & soft) | (~inside & (on_outside == "project")))
     if on_outside == "drop" and not inside.all():
         _keep_sets(loss, np.flatnonzero(inside))
         return kept[inside], rows[inside], True
@@ -186,15 +186,15 @@ def _checked_inside(
         SurrogateLoss._check_entries(loss, targets)
     if on_outside == "raise":
         remedy = "correct the row or the set, or pass on_outside='drop', 'project' or 'keep'"
-        require_targets_inside(loss.set, targets, dtype, remedy)
+        loss._require_inside(targets, dtype, remedy)
         return np.ones(len(targets), dtype=bool)
-    inside = targets_inside(loss.set, targets, dtype)
+    inside = loss._inside(targets, dtype)
     if on_outside != "drop":
         _refuse_partial_rows(targets, np.flatnonzero(~inside))
     return inside
 
 
-def _projected(convex_set: ConvexSet, targets: NDArray[Any], chosen: Bools) -> NDArray[Any]:
+def _projected(loss: SurrogateLoss, targets: NDArray[Any], chosen: Bools) -> NDArray[Any]:
     """Return the targets with the chosen rows moved to the nearest points of the set."""
     if not chosen.any():
         return targets
@@ -202,7 +202,7 @@ def _projected(convex_set: ConvexSet, targets: NDArray[Any], chosen: Bools) -> N
     for block in row_blocks(len(all_rows), targets.shape[1]):
         rows = all_rows[block]
         with renumbered(rows.__getitem__):
-            moved[rows] = project_rows(convex_set._for_rows(rows), moved[rows], "euclidean").points
+            moved[rows] = loss._for_rows(rows)._nearest_inside(moved[rows])
     return moved
 
 

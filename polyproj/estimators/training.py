@@ -34,9 +34,7 @@ def train(
     verbose: bool,
 ) -> tuple[Step, int]:
     """Return the last step and the number of iterations, and warn if it has not converged."""
-    n_parameters = problem.features.n_features * problem.size
-    what = f"training {n_parameters:,} coefficients"
-    require_memory(_PARAMETER_COPIES * 8 * n_parameters, what, "select or hash the features")
+    _require_room(problem)
     default_tol, default_max_iter = _defaults(problem.loss)
     tol = default_tol if tol is None else tol
     max_iter = default_max_iter if max_iter is None else max_iter
@@ -57,6 +55,14 @@ def train(
             stacklevel=5,
         )
     return step, n_iter
+
+
+def _require_room(problem: Objective) -> None:
+    """Count the optimiser's arrays, for the columns in use, and the model's, for all of them."""
+    features = problem.features
+    needed = 8 * problem.size * (_PARAMETER_COPIES * features.n_used + features.n_features)
+    what = f"training {features.n_features * problem.size:,} coefficients"
+    require_memory(needed, what, "select or hash the features")
 
 
 def _defaults(loss: SurrogateLoss) -> tuple[float, int]:

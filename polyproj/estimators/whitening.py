@@ -17,12 +17,12 @@ class Whitening:
 
     Attributes
     ----------
-    spread, ridge : ndarray of shape (n_features + 1, 1)
+    spread, ridge : ndarray of shape (n_used + 1, 1)
         Those two diagonals.
     """
 
     def __init__(self, features: FeatureSpace, alpha: float) -> None:
-        variances = features.variances()
+        variances = features.variances()[features.used]
         varies = variances > 0  # The others keep a coefficient of 0.
         self._scale = np.zeros((len(variances), 1))
         self._scale[varies, 0] = 1.0 / np.sqrt(variances[varies] + alpha)

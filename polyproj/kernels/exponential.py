@@ -3,11 +3,11 @@
 import math
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 
-from polyproj.kernels.jit import inlined
+from polyproj.kernels.jit import compiled_as, inlined
 
 _LOG2_E = 1.0 / math.log(2.0)
 # log 2 in two parts, the first short enough that its multiples are exact.
@@ -19,13 +19,14 @@ _SMALLEST, _LARGEST = -708.0, 709.0
 _TAYLOR = tuple(1.0 / math.factorial(power) for power in range(14))
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _low_bits_as_exponent(_context: Any, _value: Any) -> Any:
-    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        bits = builder.bitcast(arguments[0], ir.IntType(64))
-        return builder.bitcast(builder.shl(bits, ir.IntType(64)(52)), ir.DoubleType())
+def _emit_shift(builder: Any, value: Any) -> Any:
+    bits = builder.bitcast(value, ir.IntType(64))
+    return builder.bitcast(builder.shl(bits, ir.IntType(64)(52)), ir.DoubleType())
 
-    return types.float64(types.float64), generate
+
+@compiled_as(types.float64(types.float64), _emit_shift)
+def _low_bits_as_exponent(value: float) -> float:
+    return (np.float64(value).view(np.uint64) << np.uint64(52)).view(np.float64)
 
 
 @inlined
@@ -43,5 +44,5 @@ def exp(x: float) -> float:
     middle = (c[6] + c[7] * r) + r2 * (c[8] + c[9] * r)
     high = (c[10] + c[11] * r) + r2 * (c[12] + c[13] * r)
     series = 1.0 + (r + r2 * (low + r4 * (middle + r4 * high)))
-    result: float = series * _low_bits_as_exponent(rounded)
+    result = series * _low_bits_as_exponent(rounded)
     return result if x >= _SMALLEST else 0.0

@@ -2,13 +2,18 @@
 
 import hashlib
 import inspect
+import os
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.extending import is_jitted
+import numpy as np
+from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import is_jitted, lower_builtin, type_callable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -16,14 +21,35 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _REORDERING = {"reassoc", "contract", "nsz"}
 
 
+class _DispensableCache(FunctionCache):  # type: ignore[misc]
+    """Numba's cache on disk, where a damaged file or a full disk only costs a compilation."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        return self._attempt(super().load_overload, signature, context)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        self._attempt(super().save_overload, signature, compiled)
+
+    def _attempt(self, action: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return action(*arguments)
+        except Exception:  # Unpickling a damaged file can raise anything.
+            # The index is damaged too, or names code that was not written: start it afresh.
+            with suppress(OSError):
+                os.remove(self._cache_file._index_path)
+            return None
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls: it releases the GIL and is cached on disk."""
+    compiled = numba.njit(function, nogil=True, error_model="numpy")
+    if not is_jitted(compiled):  # NUMBA_DISABLE_JIT=1. Kernels rely on inf and NaN arising quietly.
+        return np.errstate(all="ignore")(function)
     # Numba's cache misses edits to a callee in another file, so name its entry after them all.
     function.__qualname__ += "_" + _digest(frozenset(_source_files(function, set())))
-    try:
-        return cast(Function, numba.njit(function, nogil=True, error_model="numpy", cache=True))
-    except RuntimeError:  # No cache folder is writable.
-        return cast(Function, numba.njit(function, nogil=True, error_model="numpy"))
+    with suppress(RuntimeError):  # No cache folder is writable.
+        compiled._cache = _DispensableCache(function)
+    return cast(Function, compiled)
 
 
 def routine(function: Function) -> Function:
@@ -54,6 +80,28 @@ def spliced(function: Function) -> Function:
     return _compile_routine(function, inline="always")
 
 
+def compiled_as(signature: Any, generate: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Give a plain function the LLVM code that ``generate(builder, *arguments)`` emits.
+
+    Unlike Numba's ``intrinsic``, it still runs when compilation is switched off.
+    """
+
+    def lower(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        result = generate(builder, *arguments)
+        return context.get_dummy_value() if result is None else result
+
+    def register(function: Function) -> Function:
+        def infer(*_arguments: Any) -> Any:
+            return signature
+
+        infer.__signature__ = inspect.signature(function)  # type: ignore[attr-defined]
+        type_callable(function)(lambda _context: infer)
+        lower_builtin(function, *signature.args)(lower)
+        return function
+
+    return register
+
+
 def _compile_routine(function: Function, **options: Any) -> Function:
     options |= {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return cast(Function, numba.njit(function, error_model="numpy", **options))
@@ -73,3 +121,11 @@ def _source_files(function: Any, found: set[str]) -> set[str]:
 def _digest(paths: frozenset[str]) -> str:
     sources = (Path(path).read_bytes() for path in sorted(paths) if Path(path).is_file())
     return hashlib.sha256(b"".join(sources)).hexdigest()[:12]
+
+
+if hasattr(os, "register_at_fork"):  # A child would wait for ever on another thread's compilation.
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )

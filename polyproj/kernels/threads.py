@@ -7,7 +7,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache, partial
@@ -21,6 +21,7 @@ _BLOCK_SECONDS = 0.05  # Short enough for Ctrl-C to be prompt.
 _HEAVY_ROW, _HEAVY_BLOCK = 500_000, 10_000_000
 _WORTH_THREADS_SECONDS = 5e-4
 _BLOCKS_PER_THREAD = 4
+_POLL_SECONDS = 0.1
 
 _n_threads: ContextVar[int | None] = ContextVar("n_threads", default=None)
 
@@ -57,15 +58,37 @@ def run_blocks(work: Callable[[slice], object], n_rows: int, cost_per_row: int) 
         seconds_per_row = _timed(work, slice(first, 2 * first)) / first
         first *= 2
     remaining = n_rows - first
-    n_threads = _n_threads.get() or _default_threads()
+    worth_threads = remaining * seconds_per_row > _WORTH_THREADS_SECONDS
+    n_threads = (_n_threads.get() or _default_threads()) if worth_threads else 1
     size = max(1, int(_BLOCK_SECONDS / seconds_per_row))
-    threaded = n_threads > 1 and remaining * seconds_per_row > _WORTH_THREADS_SECONDS
-    if threaded:
+    if n_threads > 1:
         size = min(size, -(-remaining // (_BLOCKS_PER_THREAD * n_threads)))
     blocks = [slice(start, min(start + size, n_rows)) for start in range(first, n_rows, size)]
-    # An interrupt inside this loop cancels the blocks that have not begun.
-    for _ in _pool(n_threads).map(work, blocks) if threaded else map(work, blocks):
-        pass
+    if n_threads > 1:
+        _on_pool(work, blocks, n_threads)
+    else:
+        for block in blocks:
+            work(block)
+
+
+def _on_pool(work: Callable[[slice], object], blocks: list[slice], n_threads: int) -> None:
+    """Run the blocks. An interrupt or an error cancels those that have not begun."""
+    outcomes = []
+    try:
+        for block in blocks:
+            outcomes.append(_pool(n_threads).submit(work, block))
+        for outcome in outcomes:
+            _await(outcome)
+    finally:
+        for outcome in outcomes:
+            outcome.cancel()
+
+
+def _await(outcome: Future[object]) -> None:
+    """Wait in short spells, since Windows cannot interrupt a wait, and pass on any error."""
+    while not outcome.done():
+        wait([outcome], _POLL_SECONDS)
+    outcome.result()
 
 
 def _interruptibly(work: Callable[[slice], object], cost_per_row: int, rows: slice) -> None:
@@ -84,7 +107,7 @@ def _interruptibly(work: Callable[[slice], object], cost_per_row: int, rows: sli
 
     # Not on the pool: there an abandoned block would delay the next call, and the process's exit.
     threading.Thread(target=run, name="polyproj", daemon=True).start()
-    outcome.result()
+    _await(outcome)
 
 
 def _timed(work: Callable[[slice], object], rows: slice) -> float:
@@ -99,10 +122,11 @@ def _default_threads() -> int:
     return min(_n_cores(), int(limit)) if limit.isdecimal() and int(limit) else _n_cores()
 
 
+@cache
 def _n_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    import joblib  # Slow to import, and small calls never ask.
+
+    return int(joblib.cpu_count())
 
 
 @cache
@@ -112,3 +136,4 @@ def _pool(n_threads: int) -> ThreadPoolExecutor:
 
 if hasattr(os, "register_at_fork"):  # A forked child inherits the pool, but not its threads.
     os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=_n_cores.cache_clear)  # Workers are often pinned to cores.

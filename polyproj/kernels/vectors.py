@@ -5,28 +5,27 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 
 from polyproj.arrays import Floats
-from polyproj.kernels.jit import inlined, routine, vector_routine
+from polyproj.kernels.jit import compiled_as, inlined, routine, vector_routine
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _maximum_of_numbers(_context: Any, _left: Any, _right: Any) -> Any:
-    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        double = ir.DoubleType()
-        signature = ir.FunctionType(double, [double, double])
-        maximum = builder.module.declare_intrinsic("llvm.maxnum", [double], signature)
-        return builder.call(maximum, arguments, fastmath=("nnan", "nsz"))
+def _emit_maximum(builder: Any, left: Any, right: Any) -> Any:
+    double = ir.DoubleType()
+    signature = ir.FunctionType(double, [double, double])
+    maximum = builder.module.declare_intrinsic("llvm.maxnum", [double], signature)
+    return builder.call(maximum, [left, right], fastmath=("nnan", "nsz"))
 
-    return types.float64(types.float64, types.float64), generate
+
+@compiled_as(types.float64(types.float64, types.float64), _emit_maximum)
+def _maximum_of_numbers(left: float, right: float) -> float:
+    return np.float64(max(left, right))
 
 
 @inlined
 def larger(left: float, right: float) -> float:
     """Return the larger of two numbers, neither NaN. Unlike `max`, it vectorises in reductions."""
-    result: float = _maximum_of_numbers(left, right)
-    return result
+    return _maximum_of_numbers(left, right)
 
 
 @inlined

@@ -11,12 +11,11 @@ from polyproj.errors import OutsideSetError, SolverError, renumbered
 from polyproj.oracles.maximization import common_dtype
 from polyproj.oracles.membership import DEFAULT_TOL
 from polyproj.oracles.outputs import is_output, output_system, require_outputs
+from polyproj.oracles.peeling import Mixture, peel
 from polyproj.oracles.per_example import Sets, by_set, by_shape, read_sets
 from polyproj.sets.base import ConvexSet, as_points
 
 _NEGLIGIBLE_WEIGHT = 1e-14
-
-_Mixture = tuple[Floats, Floats]
 
 
 def mixture(convex_set: Sets, /, u: ArrayLike) -> tuple[NDArray[Any], Floats]:
@@ -84,19 +83,30 @@ def _mixtures(convex_set: ConvexSet, points: Floats, precision: float) -> NDArra
     for part in parts(len(fractional), convex_set.size):
         rows = fractional[part]
         with renumbered(rows.__getitem__):
-            for row, own in zip(rows, _decompose(convex_set, points[rows], precision), strict=True):
-                found[row] = own
+            found[rows] = _decompose(convex_set, points[rows], precision)
     return found
 
 
-def _decompose(convex_set: ConvexSet, points: Floats, precision: float) -> list[_Mixture]:
+def _decompose(convex_set: ConvexSet, points: Floats, precision: float) -> NDArray[np.object_]:
+    """Peel outputs off each point, and search the hull for those that this does not use up."""
+    tols = DEFAULT_TOL + precision * np.abs(points).sum(axis=1)
+    found = np.fromiter((_heaviest_first(*own) for own in peel(convex_set, points)), object)
+    errors = np.abs([weights @ outputs for outputs, weights in found] - points).max(axis=1)
+    is_empty = [not len(weights) for _, weights in found]
+    if len(left := np.flatnonzero(~(errors <= tols) | is_empty)):
+        with renumbered(left.__getitem__):
+            found[left] = np.fromiter(_searched(convex_set, points[left], tols[left]), object)
+    return found
+
+
+def _searched(convex_set: ConvexSet, points: Floats, tols: Floats) -> list[Mixture]:
     """Project each point on the hull of the outputs, and return the vertices that this took."""
     from polyproj.oracles.hulls.search import Search
 
     search = Search(convex_set, points, np.ones(points.shape), np.zeros(points.shape, dtype=bool))
     search.run(np.arange(len(points)), 0.0)
     distances = np.abs(search.corrals.point - points).max(axis=1)
-    missed = ~(distances <= DEFAULT_TOL + precision * np.abs(points).sum(axis=1))
+    missed = ~(distances <= tols)
     if missed.any():
         row = int(missed.argmax())
         if not search.gaps[row] <= DEFAULT_TOL:
@@ -114,6 +124,6 @@ def _decompose(convex_set: ConvexSet, points: Floats, precision: float) -> list[
     )
 
 
-def _heaviest_first(outputs: Floats, weights: Floats) -> _Mixture:
+def _heaviest_first(outputs: Floats, weights: Floats) -> Mixture:
     order = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights > _NEGLIGIBLE_WEIGHT)]
     return outputs[order], weights[order] / weights[order].sum()

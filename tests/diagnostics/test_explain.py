@@ -181,3 +181,8 @@ def test_a_large_set_has_a_short_report():
     assert report.recognized == {"Simplex(100000)": 1}
     assert (report.relaxation, report.fixed, report.all_fixed_found) == ("exact", {}, True)
     assert len(str(report)) < 1000
+
+
+def test_a_method_that_does_not_apply_is_the_subject_of_its_reason():
+    choice = pp.explain(pp.Hull(np.eye(3) + 1)).projection["kl"]
+    assert "projecting through an argmax serves the Euclidean geometry only" in choice.reason

@@ -3,6 +3,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import polyproj as pp
+from polyproj.oracles import peeling
+from polyproj.oracles.hulls import search
+from polyproj.oracles.maximization import argmax_rows
 from polyproj.oracles.outputs import is_output
 from tests.prototyping.support import RIVAL_OUTPUTS, Searched, rivals
 
@@ -64,3 +67,29 @@ def test_a_point_of_the_relaxation_may_be_no_mixture():
         pp.mixture(rivals(), [[0] * 5, [0.4] * 5, [0.5] * 5])
     with pytest.raises(pp.InputError, match="no outputs"):
         pp.mixture(pp.Reals(2), [0, 0])
+
+
+@pytest.mark.parametrize("declared", [False, True], ids=["named", "declared"])
+@pytest.mark.parametrize("n_terms", [3, 400])
+def test_a_large_assignment_takes_one_argmax_for_each_output(declared, n_terms, monkeypatch, rng):
+    calls = []
+    monkeypatch.delattr(search, "Search")
+    monkeypatch.setattr(peeling, "argmax_rows", lambda *a: calls.append(1) or argmax_rows(*a))
+    y = pp.binary((42, 42))
+    rules = [y.sum(axis=0) == 1, y.sum(axis=1) == 1]
+    permutations = np.array([rng.permutation(np.eye(42)) for _ in range(n_terms)])
+    u = np.tensordot(rng.dirichlet(np.ones(n_terms)), permutations, 1)
+    outputs, weights = pp.mixture(pp.Polytope(y, rules) if declared else pp.Birkhoff(42), u)
+    assert len(weights) <= len(calls) <= 41**2 + 1
+    assert (outputs.sum(axis=1) == 1).all()
+    assert (outputs.sum(axis=2) == 1).all()
+    assert np.linalg.matrix_rank(outputs.reshape(len(weights), -1)) == len(weights)
+    assert_allclose(np.tensordot(weights, outputs, 1), u, atol=1e-12, rtol=0)
+
+
+def test_a_point_that_peeling_does_not_use_up_is_searched_for(rng):
+    points = rng.dirichlet(np.ones(len(RIVAL_OUTPUTS)), 30) @ RIVAL_OUTPUTS
+    points = np.vstack([points, [0.4] * 5])
+    assert any(weights.sum() < 0.99 for _, weights in peeling.peel(rivals(), points))
+    outputs, weights = pp.mixture(rivals(), points)
+    assert_allclose(np.einsum("nk,nkj->nj", weights, outputs), points, atol=1e-12, rtol=0)

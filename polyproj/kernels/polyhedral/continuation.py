@@ -7,6 +7,8 @@ multipliers are nearly linear in the scale, so two stages predict the next.
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from polyproj.arrays import Floats
 from polyproj.kernels.jit import routine
 from polyproj.kernels.polyhedral.primal import Limits
@@ -37,7 +39,7 @@ def plan_attempt(attempt: int, scores: Floats, n_rows: int) -> Plan:
     for score in scores:
         highest = max(highest, score)
     floor = -_MASK_RATIO * (1.0 + abs(highest)) if attempt == QUICK else -math.inf
-    size = 0.0
+    size: float = np.float64(0.0)  # Dividing by it gives inf, also with compilation switched off.
     for score in scores:
         size = max(size, abs(score) if score > floor else 0.0)
     if attempt == QUICK:

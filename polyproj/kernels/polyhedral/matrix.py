@@ -5,11 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from polyproj.arrays import Floats
-from polyproj.kernels.jit import inlined, routine
+from polyproj.kernels.jit import compiled_as, inlined, routine
 from polyproj.kernels.vectors import fill, rounding_error
 
 # Indices are unsigned so that Numba does not test each one for wrapping around.
@@ -28,15 +27,13 @@ class Matrix(NamedTuple):
     column_start: Indices  # Where each column would begin if the matrix were stored by columns.
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def short_loop(_context: Any) -> Any:
+def _emit_barrier(builder: Any) -> None:
+    builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
+
+
+@compiled_as(types.void(), _emit_barrier)
+def short_loop() -> None:
     """Keep the enclosing loop from being unrolled, which only slows a loop of a few turns."""
-
-    def generate(context: Any, builder: Any, _signature: Any, _arguments: Any) -> Any:
-        builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
-        return context.get_dummy_value()
-
-    return types.void(), generate
 
 
 @inlined

@@ -18,7 +18,7 @@ NAME = "oracle"
 def obstacle(convex_set: ConvexSet, geometry: Geometry) -> str | None:
     """Say why the method does not apply, or return None."""
     if geometry != "euclidean":
-        return "it is for the Euclidean geometry only"
+        return "projecting through an argmax serves the Euclidean geometry only"
     if not has_outputs(convex_set):
         return "the set has no argmax"
     if not is_own_hull(convex_set):
