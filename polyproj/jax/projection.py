@@ -5,7 +5,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from polyproj.geometry import Geometry, check_geometry
 from polyproj.host import NO_KL_CURVATURE, Multiplier, Projector, map_lists
@@ -66,7 +65,7 @@ def _points_and_exact(projector: Projector, scores: jax.Array) -> tuple[jax.Arra
     return call(projector, scores)
 
 
-@_points_and_exact.defjvp
+@partial(_points_and_exact.defjvp, symbolic_zeros=True)
 def _differentiate(projector: Projector, primals: Any, tangents: Any) -> Any:
     (scores,), (tangent,) = primals, tangents
     points, *exact = _points_and_exact(projector, scores)
@@ -81,4 +80,9 @@ def _differentiate(projector: Projector, primals: Any, tangents: Any) -> Any:
 
     # This is how JAX is told that a callback is linear and symmetric, and so serves both modes.
     product = jax.lax.custom_linear_solve(lambda x: x, tangent, multiply, symmetric=True)
-    return (points, *exact), (product, *(np.zeros(each.shape, jax.dtypes.float0) for each in exact))
+    return (points, *exact), (product, *map(_no_tangent, exact))
+
+
+def _no_tangent(integers: jax.Array) -> Any:
+    """Return a symbolic zero, which unlike an array of zeros has the type that shards need."""
+    return jax.custom_derivatives.zero_from_primal(integers, symbolic_zeros=True)

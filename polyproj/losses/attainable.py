@@ -23,7 +23,8 @@ from polyproj.sets.hull import Hull
 def attainable(convex_set: ConvexSet, targets: Floats, tol: float, precision: float) -> Bools:
     """Return False for the rows, all points of the set, that are no average of its outputs.
 
-    Where the outputs are too many to list, only rows of 0 and 1 are judged.
+    Only whole rows are judged, and only those of 0 and 1 where the outputs are too many to list.
+    Soft ones, such as another model's projections, may lie anywhere in the set.
     """
     if not any(_in_doubt(each, targets).any() for each in covering_sets(convex_set)):
         return np.ones(len(targets), dtype=bool)
@@ -54,10 +55,10 @@ def _in_doubt(convex_set: ConvexSet, targets: Floats) -> Bools:
     """Return which points of the set might lie outside the hull of its outputs."""
     if is_own_hull(convex_set):
         return np.zeros(len(targets), dtype=bool)
-    system = output_system(convex_set)
-    if system is None or system.integer[system.size :].any():
+    if (system := output_system(convex_set)) is None:
         return np.ones(len(targets), dtype=bool)
-    return np.asarray(((targets != np.rint(targets)) & system.integer[: system.size]).any(axis=1))
+    is_soft = ((targets != np.rint(targets)) & system.integer[: system.size]).any(axis=1)
+    return np.asarray(~is_soft & system.integer[system.size :].any())
 
 
 def _in_hull(convex_set: ConvexSet, targets: Floats, tol: float, precision: float) -> Bools:

@@ -175,7 +175,7 @@ class LossOverOutputs(SurrogateLoss):
 
     def _nearest_inside(self, targets: Floats) -> Floats:
         points = super()._nearest_inside(targets)
-        rows = np.flatnonzero(~self._inside(points, points.dtype))
+        rows = np.flatnonzero(~self._inside(points.round(9), points.dtype))
         if len(rows):
             with renumbered(rows.__getitem__):
                 points[rows] = nearest_attainable(self.set._for_rows(rows), targets[rows])

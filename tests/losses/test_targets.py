@@ -68,16 +68,15 @@ def test_a_target_that_is_no_output_raises(make, wrap):
 
 @over_outputs
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_soft_targets_must_average_outputs(make, dtype, rng):
+def test_a_soft_target_raises_where_the_loss_shows_it_to_be_no_average(make, dtype, rng):
     targets = rng.beta(0.4, 0.4, size=(30, 4)).astype(dtype)
     averages = np.vstack([EVEN.T, np.ones(len(EVEN))])
     inside = [linprog(np.zeros(8), A_eq=averages, b_eq=[*y, 1]).success for y in targets]
     assert 5 < sum(inside) < 25
-    loss = make(even(4))
-    assert_array_equal(loss._inside(targets.astype(float), targets.dtype), inside)
-    assert (loss(np.zeros((sum(inside), 4)), targets[inside]) >= 0).all()
+    loss, scores = make(even(4)), 1000 * np.sign(targets - 0.5)
+    assert (loss(scores[inside], targets[inside]) >= 0).all()
     with pytest.raises(pp.OutsideSetError, match=f"row {inside.index(False)}: Y is neither"):
-        loss(np.zeros((30, 4)), targets)
+        loss(scores, targets)
 
 
 def test_an_average_of_outputs_keeps_its_loss(rng):
@@ -91,7 +90,7 @@ def test_a_fractional_vertex_raises_also_inside_a_product(make):
     loss = make(pp.Product(pp.Simplex(2), rivals(), rivals()))
     Y = [[0.5, 0.5, 0.3, 0.3, 0.3, 1, 0, 0], [1, 0, 1, 0, 0, 0.5, 0.5, 0.5]]
     with pytest.raises(pp.OutsideSetError, match="row 1: Y is neither"):
-        loss(np.zeros((2, 8)), Y)
+        loss([[0] * 8, [0] * 5 + [90] * 3], Y)
 
 
 def test_an_integer_between_two_outputs_is_their_average():

@@ -9,6 +9,8 @@ from tests.released.snapshot import MODULES, choices, sample_sets, signatures
 
 RELEASES = [json.loads(path.read_text()) for path in sorted(Path(__file__).parent.glob("*.json"))]
 NEEDS = {"polyproj.plot": "matplotlib", "polyproj.torch": "torch", "polyproj.jax": "jax"}
+# Parameters that took another name, and whose released name still works as a keyword.
+RENAMED = {f"StructuredPredictor.{method}": ("Y", "y") for method in ("fit", "score")}
 POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
 
 
@@ -39,6 +41,9 @@ def test_the_comparison_notices_each_kind_of_break():
 def test_every_released_name_takes_its_released_calls(module):
     pytest.importorskip(NEEDS.get(module, "polyproj"))
     current = signatures(module)
+    for name, (old, new) in RENAMED.items() if module == "polyproj" else ():
+        current[name].remove([old, "KEYWORD_ONLY", "None"])
+        current[name] = [[old if key == new else key, *rest] for key, *rest in current[name]]
     for release in RELEASES:
         assert set(release[module]) - set(current) == set()
         for name, released in release[module].items():
