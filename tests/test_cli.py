@@ -9,7 +9,7 @@ import pytest
 
 import polyproj as pp
 from polyproj.cli import demo, main
-from polyproj.cli.named import NAMED
+from polyproj.cli.notation import NAMED
 from polyproj.cli.output import as_json
 from polyproj.cli.sources import find_set
 

@@ -16,10 +16,10 @@ from functools import cache
 import numpy as np
 
 import polyproj as pp
-from polyproj.oracles.linear.compiled import CompiledSearch
-from polyproj.oracles.linear.program import LinearProgram
-from polyproj.oracles.listed import best_of_list
 from polyproj.oracles.routes import few_outputs
+from polyproj.solvers.linear.compiled import CompiledSearch
+from polyproj.solvers.linear.program import LinearProgram
+from polyproj.solvers.listed import best_of_list
 
 VERDICTS = ("best", "declined", "worse", "no output", "error")
 

@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 from polyproj import __version__
 from polyproj.cli import comparing, demo, explaining
 from polyproj.cli.output import as_json, write
-from polyproj.errors import PolyprojError
+from polyproj.core.errors import PolyprojError
 
 _COMMANDS = (demo, explaining, comparing)
 _FAILED, _MISUSED = 1, 2

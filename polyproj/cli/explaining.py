@@ -7,7 +7,7 @@ from typing import Any
 import polyproj as pp
 from polyproj.cli.output import Say
 from polyproj.cli.sources import add_set_command, find_set
-from polyproj.geometry import GEOMETRIES
+from polyproj.core.geometry import GEOMETRIES
 
 
 def add_to(commands: Any) -> argparse.ArgumentParser:

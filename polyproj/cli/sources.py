@@ -11,8 +11,8 @@ import zipfile
 from typing import Any
 
 import polyproj as pp
-from polyproj.cli.named import NAMED, known_name, named_set
-from polyproj.errors import InputError
+from polyproj.cli.notation import NAMED, known_name, named_set
+from polyproj.core.errors import InputError
 
 _MODULE = "_polyproj_declaration"  # Not the file's own name, which may be that of a library.
 _FORMS = """\

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator
 
-from polyproj.arrays import Floats, Ints
+from polyproj.core.arrays import Floats, Ints
 
 
 class Parts(NamedTuple):

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from polyproj.arrays import Bools, Floats, as_batch, as_numbers
+from polyproj.core.arrays import Bools, Floats, as_batch, as_numbers
+from polyproj.core.errors import InputError
+from polyproj.core.lazy import is_lazy
 from polyproj.decoding.fitting import Fit, fit_function
 from polyproj.decoding.per_example import PerExampleLoss
 from polyproj.decoding.target import TargetLoss, bound_loss
-from polyproj.errors import InputError
-from polyproj.lazy import is_lazy
-from polyproj.oracles.maximization import argmax_rows, restore_outputs
-from polyproj.oracles.outputs import require_outputs
-from polyproj.oracles.per_example import (
+from polyproj.oracles.maximization import argmax_flat, restore_outputs
+from polyproj.sets.base import ConvexSet, as_points
+from polyproj.sets.batch import (
     PerExample,
     Sets,
     blaming,
@@ -25,7 +25,7 @@ from polyproj.oracles.per_example import (
     in_entry_orders,
     read_sets,
 )
-from polyproj.sets.base import ConvexSet, as_points
+from polyproj.sets.outputs import require_outputs
 
 
 def decode(
@@ -79,12 +79,12 @@ def decode(
 
     def run(own: ConvexSet, marginals: ArrayLike, allowed: ArrayLike | None) -> NDArray[Any]:
         batch = as_points(own, marginals, "marginals")
-        with batch.naming_rows():
+        with batch.reporting_positions():
             scores = _scores(loss._for_shape(own.shape), batch.rows)
             if allowed is not None:
                 mask = _read_mask(allowed, batch.batch_shape + batch.shape)
                 scores[~mask.reshape(scores.shape)] = -np.inf
-            return restore_outputs(own, batch, argmax_rows(own, scores))
+            return restore_outputs(own, batch, argmax_flat(own, scores))
 
     outputs: NDArray[Any] = by_shape(run, convex_set, marginals=marginals, allowed=allowed)
     return outputs

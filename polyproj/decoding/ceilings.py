@@ -6,9 +6,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from polyproj.arrays import EPSILON, Floats
+from polyproj.core.arrays import EPSILON, Floats
+from polyproj.core.memo import per_set
 from polyproj.dsl.system import LinearSystem
-from polyproj.oracles.memo import per_set
 
 _MOST_PRODUCTS = 10**7  # In forming the normal equations.
 _DAMPING = 1e-10  # Lets equalities be redundant. Refinement takes it out again.

@@ -6,13 +6,13 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
-from polyproj.arrays import Floats, Ints
+from polyproj.core.arrays import Floats, Ints
 from polyproj.decoding.ceilings import ceilings
-from polyproj.oracles.maximization import argmax_rows
-from polyproj.oracles.outputs import is_binary, output_system
+from polyproj.oracles.maximization import argmax_flat
 from polyproj.sets.base import ConvexSet
-from polyproj.sets.label_counts import LabelCounts, count_rows
-from polyproj.sets.pairwise_orders import triangle_rows
+from polyproj.sets.named.label_counts import LabelCounts, count_rows
+from polyproj.sets.named.pairwise_orders import triangle_rows
+from polyproj.sets.outputs import is_binary, output_system
 
 _TOLERANCE = 1e-9
 _CHUNK_ENTRIES = 1 << 20
@@ -56,7 +56,7 @@ def column_counts(convex_set: ConvexSet) -> Ints | None:
         return None
     n_labels, n_columns = convex_set.shape
     totals = np.tile(np.eye(n_columns), n_labels)
-    counts = np.einsum("ij,ij->i", totals, argmax_rows(convex_set, totals)).astype(np.int64)
+    counts = np.einsum("ij,ij->i", totals, argmax_flat(convex_set, totals)).astype(np.int64)
     if (np.diff(counts, prepend=0) <= 0).any():
         return None
     shares, weights = count_rows(n_labels, counts)
@@ -90,7 +90,7 @@ def _never_above(convex_set: ConvexSet, directions: Floats, limits: Floats) -> b
         if proved.all():
             return True
         directions, limits = directions[~proved], limits[~proved]
-    values = np.einsum("ij,ij->i", directions, argmax_rows(convex_set, directions))
+    values = np.einsum("ij,ij->i", directions, argmax_flat(convex_set, directions))
     return not (values > limits + _TOLERANCE * np.maximum(1, np.abs(values))).any()
 
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from polyproj.arrays import Floats, Ints
+from polyproj.core.arrays import Floats, Ints
+from polyproj.core.errors import InputError, UnboundedError
 from polyproj.decoding.affine import AffineOffset, Parts
 from polyproj.decoding.sampling import outputs_with_neighbours, spanning_outputs, spanning_subset
-from polyproj.errors import InputError, UnboundedError
-from polyproj.oracles.outputs import list_outputs, output_dtype
 from polyproj.sets.base import ConvexSet
+from polyproj.sets.outputs import list_outputs, output_dtype
 
 _MAX_SIZE = 1500  # The fit takes up to this number squared of calls.
 _MAX_FOR_ALL_PAIRS = 256

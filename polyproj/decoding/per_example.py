@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from polyproj.arrays import Floats, Ints
+from polyproj.core.arrays import Floats, Ints
+from polyproj.core.errors import InputError
 from polyproj.decoding.target import TargetLoss
-from polyproj.errors import InputError
-from polyproj.oracles.grouping import rows_by_label
-from polyproj.oracles.per_example import (
+from polyproj.sets.base import ConvexSet
+from polyproj.sets.batch import (
     PerExample,
     Siblings,
     blaming,
@@ -19,7 +19,7 @@ from polyproj.oracles.per_example import (
     join_rows,
     shape_groups,
 )
-from polyproj.sets.base import ConvexSet
+from polyproj.sets.grouping import rows_by_label
 
 
 class PerExampleLoss(TargetLoss):

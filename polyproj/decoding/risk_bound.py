@@ -8,23 +8,23 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator
 
-from polyproj.arrays import Floats, as_numbers
+from polyproj.core.arrays import Floats, as_numbers
+from polyproj.core.errors import InputError, OutsideSetError, UnboundedError
+from polyproj.core.geometry import Geometry, check_geometry
 from polyproj.decoding.affine import F1Costs, RankCosts, times
 from polyproj.decoding.encodings import always_between
 from polyproj.decoding.sampling import outputs_with_neighbours
 from polyproj.decoding.target import TargetLoss
 from polyproj.decoding.tokens import TokenCosts
-from polyproj.errors import InputError, OutsideSetError, UnboundedError
-from polyproj.geometry import Geometry, check_geometry
-from polyproj.oracles.maximization import argmax_rows
-from polyproj.oracles.membership import inside_rows
-from polyproj.oracles.outputs import has_outputs, is_binary, is_output, list_outputs
-from polyproj.oracles.projection import project_rows
+from polyproj.oracles.maximization import argmax_flat
+from polyproj.oracles.membership import contains_flat
+from polyproj.oracles.projection import project_flat
 from polyproj.oracles.routes import argmax_route
 from polyproj.sets.base import ConvexSet, check_is_set
-from polyproj.sets.birkhoff import Birkhoff
-from polyproj.sets.label_counts import LabelCounts
-from polyproj.sets.permutahedron import Permutahedron
+from polyproj.sets.named.birkhoff import Birkhoff
+from polyproj.sets.named.label_counts import LabelCounts
+from polyproj.sets.named.permutahedron import Permutahedron
+from polyproj.sets.outputs import has_outputs, is_binary, is_output, list_outputs
 from polyproj.sets.polytope import Polytope
 
 _MAX_LISTED = 50_000
@@ -130,10 +130,10 @@ def _require_superset(convex_set: ConvexSet, superset: ConvexSet) -> None:
 def _holds_outputs(superset: ConvexSet, convex_set: ConvexSet) -> bool:
     outputs = list_outputs(convex_set, _MAX_LISTED)
     if outputs is not None:
-        return bool(inside_rows(superset, outputs).all())
+        return bool(contains_flat(superset, outputs).all())
     if not isinstance(superset, Polytope) or superset._linear_system().has_auxiliary:
         samples, _ = outputs_with_neighbours(convex_set, _N_SAMPLES, np.random.default_rng(0))
-        return bool(inside_rows(superset, samples).all())
+        return bool(contains_flat(superset, samples).all())
     system = superset._linear_system()
     holds_cube = is_binary(convex_set) and system.lower.max() <= 0 and system.upper.min() >= 1
     return always_between(convex_set, system.row_lower, system.matrix, system.row_upper) and (
@@ -145,10 +145,10 @@ def _holds_outputs(superset: ConvexSet, convex_set: ConvexSet) -> bool:
 def _mass(superset: ConvexSet) -> float:
     """Return max ‖u‖₁ over a set, which the KL geometry needs to lie in u ≥ 0."""
     ones = np.ones((1, superset.size))
-    project_rows(superset, ones, "kl")  # Raises where the set reaches below 0.
+    project_flat(superset, ones, "kl")  # Raises where the set reaches below 0.
     if not has_outputs(superset):
         raise InputError(f"β is unknown under KL, as {type(superset).__name__} has no argmax")
-    return float(argmax_rows(superset, ones, relax=True).sum())
+    return float(argmax_flat(superset, ones, relax=True).sum())
 
 
 def _sigma(convex_set: ConvexSet, V: Any, euclidean: bool) -> tuple[float, bool]:
@@ -174,7 +174,7 @@ def _representatives(convex_set: ConvexSet, V: Any) -> Floats | None:
         labels = np.arange(convex_set.n_labels) < convex_set._column_counts[:, None]
         return convex_set.from_labels(labels).reshape(len(labels), -1).astype(np.float64)
     if isinstance(V, TokenCosts):  # Every sequence has the same norm.
-        return argmax_rows(convex_set, np.zeros((1, convex_set.size)))
+        return argmax_flat(convex_set, np.zeros((1, convex_set.size)))
     if isinstance(V, LinearOperator) and not isinstance(V, RankCosts | F1Costs):
         return None  # A user's operator need not know its transpose.
     return list_outputs(convex_set, _MAX_LISTED)
@@ -201,6 +201,6 @@ def _sigma_by_entry(convex_set: ConvexSet, V: Any, euclidean: bool) -> tuple[flo
 def _peaks(convex_set: ConvexSet, directions: Floats) -> tuple[Floats, bool]:
     """Bound ⟨direction, y⟩ over outputs with no integer program; say if the top one is attained."""
     relax = argmax_route(convex_set).name == "solver"
-    points = argmax_rows(convex_set, directions, relax=relax)
+    points = argmax_flat(convex_set, directions, relax=relax)
     values = np.einsum("ij,ij->i", directions, points)
     return values, not relax or bool(is_output(convex_set, points[[values.argmax()]].round(9))[0])

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.linalg import qr
 
-from polyproj.arrays import Floats
-from polyproj.oracles.maximization import argmax_rows
-from polyproj.oracles.outputs import is_binary, is_output
+from polyproj.core.arrays import Floats
+from polyproj.oracles.maximization import argmax_flat
 from polyproj.sets.base import ConvexSet
+from polyproj.sets.outputs import is_binary, is_output
 from polyproj.sets.polytope import Polytope
 from polyproj.sets.product import Product
 
@@ -21,12 +21,12 @@ def spanning_outputs(convex_set: ConvexSet, rng: np.random.Generator) -> Floats:
     output lies further out, none lies outside that hull at all, with probability 1.
     """
     size = convex_set.size
-    found = argmax_rows(convex_set, rng.standard_normal((1, size)))
+    found = argmax_flat(convex_set, rng.standard_normal((1, size)))
     while True:
         across = qr((found[1:] - found[0]).T)[0][:, len(found) - 1 :]
         n_directions = max(_MIN_DIRECTIONS, min(len(found), across.shape[1]))
         directions = rng.standard_normal((n_directions, across.shape[1])) @ across.T
-        extremes = argmax_rows(convex_set, np.vstack([directions, -directions]))
+        extremes = argmax_flat(convex_set, np.vstack([directions, -directions]))
         new = _independent((extremes - found[0]) @ across, np.abs(extremes - found[0]).max())
         if not len(new):
             return found
@@ -55,13 +55,13 @@ def outputs_with_neighbours(
     # A common shift reaches outputs with few entries on and with many, the extremes included.
     scores = rng.standard_normal(shape) + 2 * rng.standard_normal((n_samples, 1))
     scores[:2] = np.abs(scores[:2]) * [[1], [-1]]
-    outputs = argmax_rows(convex_set, scores)
+    outputs = argmax_flat(convex_set, scores)
     if is_binary(convex_set):  # Flip one entry, and change as few others as the set allows.
         nudged = (2 * outputs - 1) * rng.uniform(0.9, 1.0, shape)
         nudged[np.arange(n_samples), rng.integers(shape[1], size=n_samples)] *= -shape[1]
-        return outputs, argmax_rows(convex_set, nudged)
+        return outputs, argmax_flat(convex_set, nudged)
     noise = rng.standard_normal(shape) * 10 ** rng.uniform(-2, 0, (n_samples, 1))
-    neighbours = argmax_rows(convex_set, scores + noise)
+    neighbours = argmax_flat(convex_set, scores + noise)
     return _with_inner_outputs(convex_set, outputs, neighbours, rng)
 
 

@@ -10,16 +10,16 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator
 
-from polyproj.arrays import Floats, Ints, as_batch, as_numbers
+from polyproj.core.arrays import Floats, Ints, as_batch, as_numbers
+from polyproj.core.errors import InputError, InputTypeError
+from polyproj.core.frames import aligned
 from polyproj.decoding.affine import AffineOffset, Parts, times
+from polyproj.decoding.catalogue import cost_parts, default_name, named_parts, ndcg_parts
 from polyproj.decoding.fitting import fit_function
-from polyproj.decoding.named import cost_parts, default_name, named_parts, ndcg_parts
 from polyproj.dsl.axes import AxisNames
-from polyproj.errors import InputError, InputTypeError
-from polyproj.frames import aligned
-from polyproj.oracles.outputs import require_outputs
-from polyproj.oracles.per_example import PerExample, Sets, read_sets
 from polyproj.sets.base import ConvexSet, axis_names
+from polyproj.sets.batch import PerExample, Sets, read_sets
+from polyproj.sets.outputs import require_outputs
 
 
 class TargetLoss:

@@ -4,12 +4,12 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
 from polyproj.decoding.affine import Parts
 from polyproj.decoding.encodings import always_between
-from polyproj.oracles.outputs import is_binary
 from polyproj.sets.base import ConvexSet
-from polyproj.sets.chain import Chain
+from polyproj.sets.named.chain import Chain
+from polyproj.sets.outputs import is_binary
 
 
 class TokenCosts(LinearOperator):  # type: ignore[misc]

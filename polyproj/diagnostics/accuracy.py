@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polyproj.arrays import EPSILON, Floats, Ints
+from polyproj.core.arrays import EPSILON, Floats, Ints
+from polyproj.core.geometry import Geometry
 from polyproj.diagnostics.evidence import (
     ascent,
     best_rival,
@@ -13,9 +14,8 @@ from polyproj.diagnostics.evidence import (
     least_error,
     violation,
 )
-from polyproj.geometry import Geometry
-from polyproj.oracles.per_example import PerExample
 from polyproj.sets.base import ConvexSet
+from polyproj.sets.batch import PerExample
 
 _N_DISPUTED = 3
 _N_SAMPLED = 8

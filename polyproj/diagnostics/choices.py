@@ -5,20 +5,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from polyproj.core.errors import InputError, SolverError, UnboundedError
+from polyproj.core.geometry import Geometry
 from polyproj.diagnostics.relaxation import Relaxation
 from polyproj.diagnostics.tables import title_of
-from polyproj.errors import InputError, SolverError, UnboundedError
-from polyproj.geometry import Geometry
 from polyproj.oracles.dispatch import METHODS, split
-from polyproj.oracles.linear.conflicts import explain_empty
 from polyproj.oracles.methods import specialized
-from polyproj.oracles.outputs import has_outputs, output_system
-from polyproj.oracles.presolve import presolve
-from polyproj.oracles.projection import project_rows
+from polyproj.oracles.projection import project_flat
 from polyproj.oracles.recognition import blocks_of
 from polyproj.oracles.routes import argmax_route, few_outputs
 from polyproj.sets.base import ConvexSet, is_built_in
+from polyproj.sets.outputs import has_outputs, output_system
 from polyproj.sets.polytope import Polytope
+from polyproj.solvers.linear.conflicts import explain_empty
+from polyproj.solvers.presolve import presolve
 
 _SECONDS = 1.0
 _NEGATIVE = -1e-13
@@ -111,7 +111,7 @@ def _outside_orthant(convex_set: ConvexSet, deadline: float) -> str | None:
 
 def _refusal(convex_set: ConvexSet) -> str | None:
     try:
-        project_rows(convex_set, np.zeros((1, convex_set.size)), "kl")
+        project_flat(convex_set, np.zeros((1, convex_set.size)), "kl")
     except InputError as error:
         return f"project refuses it ({error})"
     return None

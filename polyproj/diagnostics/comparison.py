@@ -9,16 +9,17 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from polyproj.core.errors import InputError, PolyprojError
+from polyproj.core.geometry import Geometry, check_geometry
 from polyproj.diagnostics.accuracy import judge
-from polyproj.diagnostics.score_rows import project_flat, score_rows
+from polyproj.diagnostics.score_rows import project_leading, score_rows
 from polyproj.diagnostics.tables import describe_error, html_table, text_table, title_of
 from polyproj.diagnostics.timing import Run, timed_run
-from polyproj.errors import InputError, PolyprojError
-from polyproj.geometry import Geometry, check_geometry
 from polyproj.oracles.dispatch import METHODS, obstacle, split
-from polyproj.oracles.methods import conic, specialized
-from polyproj.oracles.per_example import PerExample, Sets, read_sets
+from polyproj.oracles.methods import specialized
 from polyproj.sets.base import ConvexSet
+from polyproj.sets.batch import PerExample, Sets, read_sets
+from polyproj.solvers.conic import polyhedra as conic
 
 _SOLVERS = ("CLARABEL", "ECOS")
 _HEADINGS = ("method", "rows", "set-up", "per row", "speed-up", "violation", "distance")
@@ -159,7 +160,7 @@ def compare(
     for number, record in enumerate(records):
         if record.failure is None:
             method = partial(
-                project_flat, geometry=geometry, method=record.method, solver=record.solver
+                project_leading, geometry=geometry, method=record.method, solver=record.solver
             )
             try:
                 runs[number] = timed_run(method, convex_set, rows, min(time_limit, 1e9))

@@ -4,21 +4,21 @@ from contextlib import suppress
 
 import numpy as np
 
-from polyproj.arrays import Bools, Floats
+from polyproj.core.arrays import Bools, Floats
+from polyproj.core.errors import PolyprojError
+from polyproj.core.geometry import Geometry
 from polyproj.diagnostics.choices import whole_set_methods
 from polyproj.diagnostics.relaxation import Relaxation
-from polyproj.errors import PolyprojError
-from polyproj.geometry import Geometry
 from polyproj.oracles.dispatch import METHODS
-from polyproj.oracles.maximization import argmax_rows
+from polyproj.oracles.maximization import argmax_flat
 from polyproj.oracles.membership import violations
 from polyproj.oracles.methods import specialized
-from polyproj.oracles.methods.problem import Problem
-from polyproj.oracles.outputs import has_outputs
 from polyproj.oracles.recognition import blocks_of
 from polyproj.oracles.routes import argmax_route
 from polyproj.sets.base import ConvexSet
+from polyproj.sets.outputs import has_outputs
 from polyproj.sets.polytope import Polytope
+from polyproj.solvers.problem import Problem
 
 
 def has_direct_test(convex_set: ConvexSet) -> bool:
@@ -57,7 +57,7 @@ def best_rival(
     with suppress(Exception):
         if has_outputs(convex_set) and argmax_route(convex_set, relax=True).name != "solver":
             scores = np.where(masked, -np.inf, direction)[None]
-            return np.asarray(argmax_rows(convex_set, scores, relax=True)[0])
+            return np.asarray(argmax_flat(convex_set, scores, relax=True)[0])
     if (system := convex_set._linear_system()) is None:
         return None
     relaxation = Relaxation(system, deadline)

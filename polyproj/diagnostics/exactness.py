@@ -7,22 +7,22 @@ from typing import Literal
 
 import numpy as np
 
-from polyproj.arrays import EPSILON, Floats
+from polyproj.core.arrays import EPSILON, Floats
+from polyproj.core.errors import InfeasibleError, SolverError, UnboundedError
+from polyproj.core.geometry import GEOMETRIES
 from polyproj.diagnostics.relaxation import Relaxation
 from polyproj.diagnostics.unimodular import unimodular_structure
 from polyproj.diagnostics.vertices import has_only_whole_vertices
 from polyproj.dsl.system import LinearSystem
-from polyproj.errors import InfeasibleError, SolverError, UnboundedError
-from polyproj.geometry import GEOMETRIES
-from polyproj.oracles.linear.program import LinearProgram
-from polyproj.oracles.maximization import argmax_rows
-from polyproj.oracles.outputs import has_outputs, output_system
-from polyproj.oracles.presolve import presolve
+from polyproj.oracles.maximization import argmax_flat
 from polyproj.oracles.recognition import Block, blocks_of, is_own_hull
-from polyproj.oracles.registry import registered_projection
 from polyproj.sets.base import ConvexSet, is_built_in
-from polyproj.sets.pairwise_orders import PairwiseOrders
+from polyproj.sets.named.pairwise_orders import PairwiseOrders
+from polyproj.sets.outputs import has_outputs, output_system
 from polyproj.sets.product import Product
+from polyproj.sets.registry import registered_projection
+from polyproj.solvers.linear.program import LinearProgram
+from polyproj.solvers.presolve import presolve
 
 Verdict = Literal["exact", "not exact", "unknown", "not applicable"]
 
@@ -85,7 +85,7 @@ def _combine(convex_set: ConvexSet, blocks: tuple[Block, ...], deadline: float) 
                 vertex[block.columns] = part.vertex
             elif has_outputs(block.set):  # The others are all the reals.
                 zeros = np.zeros((1, block.set.size))
-                vertex[block.columns] = argmax_rows(block.set, zeros, relax=True)
+                vertex[block.columns] = argmax_flat(block.set, zeros, relax=True)
         return Exactness("not exact", refuted[0].reason, vertex)
     if unproved := [part for part in parts if part.verdict == "unknown"]:
         return unproved[0]

@@ -6,22 +6,22 @@ from typing import Any, overload
 
 import numpy as np
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
+from polyproj.core.errors import InfeasibleError
+from polyproj.core.geometry import GEOMETRIES
 from polyproj.diagnostics.choices import Choice, decoding_choice, projection_choice
 from polyproj.diagnostics.exactness import Exactness, Verdict, exactness
 from polyproj.diagnostics.listing import ListReport
 from polyproj.diagnostics.survey import survey
 from polyproj.diagnostics.tables import html_table, text_table, title_of
 from polyproj.dsl.system import Labels
-from polyproj.errors import InfeasibleError
-from polyproj.geometry import GEOMETRIES
-from polyproj.oracles.linear.conflicts import explain_empty
-from polyproj.oracles.linear.rows import relaxed
-from polyproj.oracles.outputs import output_system
-from polyproj.oracles.per_example import PerExample, Sets, read_sets
 from polyproj.oracles.recognition import blocks_of
 from polyproj.sets.base import ConvexSet
+from polyproj.sets.batch import PerExample, Sets, read_sets
+from polyproj.sets.outputs import output_system
 from polyproj.sets.polytope import Polytope
+from polyproj.solvers.linear.checks import relaxed
+from polyproj.solvers.linear.conflicts import explain_empty
 
 _MOST_SHOWN = 8
 

@@ -5,10 +5,10 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from polyproj.arrays import Ints
+from polyproj.core.arrays import Ints
 from polyproj.diagnostics.tables import html_table, text_table, title_of
-from polyproj.oracles.per_example import PerExample
 from polyproj.sets.base import ConvexSet
+from polyproj.sets.batch import PerExample
 
 _MOST_SHOWN = 8
 

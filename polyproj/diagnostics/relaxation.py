@@ -5,10 +5,10 @@ import time
 
 import numpy as np
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
 from polyproj.dsl.system import LinearSystem
-from polyproj.oracles.linear.branching import Box
-from polyproj.oracles.linear.highs import Model, OutOfTimeError
+from polyproj.solvers.linear.branching import Box
+from polyproj.solvers.linear.highs import Model, OutOfTimeError
 
 _LARGE = 5_000  # Entries from which one solve may be slow enough to need a clock of its own.
 _N_ASSURED = 25

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from polyproj.arrays import Floats
-from polyproj.errors import InputError
-from polyproj.oracles.per_example import PerExample, by_shape
+from polyproj.core.arrays import Floats
+from polyproj.core.errors import InputError
 from polyproj.oracles.projection import project
 from polyproj.sets.base import ConvexSet, as_points
+from polyproj.sets.batch import PerExample, by_shape
 
 _N_ROWS = 512
 _MOST_ENTRIES = 2_000_000
@@ -28,7 +28,7 @@ def score_rows(convex_set: ConvexSet, scores: ArrayLike | None) -> Floats:
     return _padded(rows, _width(convex_set))
 
 
-def project_flat(convex_set: ConvexSet, rows: Floats, **options: Any) -> Floats:
+def project_leading(convex_set: ConvexSet, rows: Floats, **options: Any) -> Floats:
     """Project some leading rows on one thread, through the public function."""
     scores: Any
     if isinstance(convex_set, PerExample) and len(rows) < len(convex_set):

@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
+from polyproj.core.errors import SolverError, UnboundedError
 from polyproj.diagnostics.relaxation import Relaxation
 from polyproj.dsl.system import LinearSystem
-from polyproj.errors import SolverError, UnboundedError
-from polyproj.oracles.outputs import has_outputs
-from polyproj.oracles.projection import project_rows
+from polyproj.oracles.projection import project_flat
 from polyproj.oracles.recognition import blocks_of
-from polyproj.oracles.registry import registered_projection
 from polyproj.oracles.routes import few_outputs
 from polyproj.sets.base import ConvexSet, is_built_in
 from polyproj.sets.hull import Hull
+from polyproj.sets.outputs import has_outputs
+from polyproj.sets.registry import registered_projection
 
 _MOVED = 1e-9
 _SHORTEST_STEP = 1e-6
@@ -70,7 +70,7 @@ def _is_plainly_free(convex_set: ConvexSet) -> bool:
         return False
     size = convex_set.size
     scores = 0.5 + np.random.default_rng(0).uniform(0, 0.1 / max(1, size), (4, size))
-    points = project_rows(convex_set, scores, "euclidean").points
+    points = project_flat(convex_set, scores, "euclidean").points
     return bool(np.all(np.ptp(points, axis=0) > _MOVED))
 
 

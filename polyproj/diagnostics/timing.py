@@ -6,11 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
 from polyproj.dsl.declaration import Declaration
 from polyproj.dsl.system import LinearSystem
-from polyproj.oracles.per_example import PerExample, read_sets
 from polyproj.sets.base import ConvexSet
+from polyproj.sets.batch import PerExample, read_sets
 from polyproj.sets.cones import ConicSystem
 
 Projector = Callable[[ConvexSet, Floats], Floats]

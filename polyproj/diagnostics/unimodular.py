@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from polyproj.arrays import Bools, Ints
+from polyproj.core.arrays import Bools, Ints
 
 _PEELING_ROUNDS = 10
 _MOST_OVERLAPS = 5_000_000

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from polyproj.arrays import as_scalar, readable
-from polyproj.dsl.habits import Symbolic
-from polyproj.errors import InputError, InputTypeError
-from polyproj.frames import aligned
+from polyproj.core.arrays import as_scalar, readable
+from polyproj.core.errors import InputError, InputTypeError
+from polyproj.core.frames import aligned
+from polyproj.dsl.refusals import Symbolic
 
 AxisLike = int | Sequence[str]
 ShapeLike = AxisLike | tuple[AxisLike, ...]

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
 from polyproj.dsl.axes import AxisNames
-from polyproj.dsl.habits import refusal
+from polyproj.dsl.refusals import refusal
 from polyproj.dsl.terms import Terms
 from polyproj.dsl.unknowns import Unknowns
 

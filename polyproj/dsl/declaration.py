@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from polyproj.arrays import Ints
+from polyproj.core.arrays import Ints
+from polyproj.core.errors import InputError, InputTypeError
 from polyproj.dsl.constraint import Constraint
 from polyproj.dsl.expression import Expression
 from polyproj.dsl.labels import DeclaredLabels, Span
@@ -16,7 +17,6 @@ from polyproj.dsl.system import LinearSystem
 from polyproj.dsl.terms import Terms, offsets
 from polyproj.dsl.unknowns import Unknowns
 from polyproj.dsl.variables import Variable
-from polyproj.errors import InputError, InputTypeError
 
 
 class Placement(NamedTuple):

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from scipy import sparse
 
-from polyproj.arrays import Floats, Ints
+from polyproj.core.arrays import Floats, Ints
+from polyproj.core.errors import InputError, InputTypeError
+from polyproj.core.frames import label_order
 from polyproj.dsl import axes
 from polyproj.dsl.constraint import Constraint, both
-from polyproj.dsl.habits import NOT_LINEAR, Symbolic
 from polyproj.dsl.labelled import TableLabels, label_names, matrix_names
-from polyproj.dsl.limits import require_few_entries, require_few_picks
 from polyproj.dsl.operands import (
     Constant,
     broadcast_shape,
@@ -24,12 +24,12 @@ from polyproj.dsl.operands import (
     read_matrix,
     spread,
 )
+from polyproj.dsl.refusals import NOT_LINEAR, Symbolic
 from polyproj.dsl.rounding import loosened
+from polyproj.dsl.sizes import require_few_entries, require_few_picks
 from polyproj.dsl.suspicions import warn_if_batched
 from polyproj.dsl.terms import Terms
 from polyproj.dsl.unknowns import Unknowns
-from polyproj.errors import InputError, InputTypeError
-from polyproj.frames import label_order
 
 Axis = int | tuple[int, ...] | None
 

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from polyproj.dsl.declaration import Declaration, Placement
 from polyproj.dsl.labels import DeclaredLabels, Span
-from polyproj.dsl.limits import require_few_entries, require_few_terms
+from polyproj.dsl.sizes import require_few_entries, require_few_terms
 from polyproj.dsl.system import LinearSystem
 from polyproj.dsl.terms import offsets
 from polyproj.dsl.variables import Variable

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from polyproj.core.frames import Labels, axis_labels, is_default, label_key
 from polyproj.dsl.axes import AxisNames, Names
-from polyproj.frames import Labels, axis_labels, is_default, label_key
 
 
 class TableLabels(Names):

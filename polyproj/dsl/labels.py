@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from scipy import sparse
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
 from polyproj.dsl.axes import AxisNames, entry_index
 from polyproj.dsl.system import Labels
 

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from polyproj.arrays import Floats, Ints, as_numbers
+from polyproj.core.arrays import Floats, Ints, as_numbers
+from polyproj.core.errors import InputError
+from polyproj.core.frames import aligned
 from polyproj.dsl.axes import AxisNames
-from polyproj.dsl.limits import require_few_entries, require_few_terms
 from polyproj.dsl.rounding import holds_single, rounding_of
-from polyproj.errors import InputError
-from polyproj.frames import aligned
+from polyproj.dsl.sizes import require_few_entries, require_few_terms
 
 Shape = tuple[int, ...]
 

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
+from polyproj.core.errors import InputError, InputTypeError
 from polyproj.dsl.constraint import Constraint, both
 from polyproj.dsl.expression import Axis, Expression, as_expression, compare, holds_expressions
 from polyproj.dsl.operands import comparison_shape, read_constant
 from polyproj.dsl.suspicions import warn_if_batched
 from polyproj.dsl.unknowns import term_bounds
-from polyproj.errors import InputError, InputTypeError
 
 
 def between(lo: Any, expr: Any, hi: Any) -> Constraint:

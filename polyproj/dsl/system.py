@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from polyproj.arrays import Bools, Floats, Ints
+from polyproj.core.arrays import Bools, Floats, Ints
+from polyproj.core.limits import Limits
 
 
 class Labels:
@@ -61,6 +62,11 @@ class LinearSystem:
     def has_auxiliary(self) -> bool:
         """Whether some columns are neither scored nor regularised."""
         return self.n_columns > self.size
+
+    @property
+    def limits(self) -> Limits:
+        """The four vectors of limits."""
+        return Limits(self.lower, self.upper, self.row_lower, self.row_upper)
 
     @property
     def entry_rows(self) -> Ints:

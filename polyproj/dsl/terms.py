@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from polyproj.arrays import EPSILON, Floats, Ints
-from polyproj.dsl.limits import require_few_entries, require_few_terms
+from polyproj.core.arrays import EPSILON, Floats, Ints
+from polyproj.dsl.sizes import require_few_entries, require_few_terms
 
 
 class Terms(NamedTuple):

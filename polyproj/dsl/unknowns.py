@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from polyproj.arrays import Bools, Floats
+from polyproj.core.arrays import Bools, Floats
 from polyproj.dsl.axes import AxisNames
 from polyproj.dsl.terms import Terms
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from polyproj.core.errors import InfeasibleError, InputError
 from polyproj.dsl.axes import AxisNames, ShapeLike, entry_index, preview, read_shape
 from polyproj.dsl.expression import Expression
-from polyproj.dsl.limits import require_few_entries
 from polyproj.dsl.operands import read_constant
+from polyproj.dsl.sizes import require_few_entries
 from polyproj.dsl.terms import Terms
-from polyproj.errors import InfeasibleError, InputError
 
 
 def new_key() -> int:

@@ -11,8 +11,10 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from polyproj.arrays import Floats, Ints, readable
-from polyproj.errors import InputError
+from polyproj.core.arrays import Floats, Ints, readable
+from polyproj.core.chunks import small_chunks, thread_limit
+from polyproj.core.errors import InputError
+from polyproj.core.lazy import refuse_lazy, refuse_options
 from polyproj.estimators.features import Features, FeatureSpace
 from polyproj.estimators.gram import GramFactor, require_room_for_gram
 from polyproj.estimators.problem import Objective, Problem
@@ -24,10 +26,7 @@ from polyproj.estimators.supervision import (
     training_rows,
 )
 from polyproj.estimators.training import train
-from polyproj.kernels.threads import thread_limit
-from polyproj.lazy import refuse_lazy, refuse_options
 from polyproj.losses.base import SurrogateLoss
-from polyproj.losses.blocks import row_blocks
 from polyproj.sets.base import ConvexSet
 
 _KERNELS = ("linear", "poly", "polynomial", "rbf", "laplacian", "cosine", "precomputed")
@@ -163,7 +162,7 @@ class ScoringModel(BaseEstimator):  # type: ignore[misc]
         if self.kernel is None:
             return np.ascontiguousarray(X @ self.coef_.T + self.intercept_)
         scores = np.empty((X.shape[0], len(self.intercept_)))
-        for rows in row_blocks(X.shape[0], len(self.support_), at_least=256):
+        for rows in small_chunks(X.shape[0], len(self.support_), at_least=256):
             if self.kernel == "precomputed":
                 gram = X[rows][:, self.support_]
             else:

@@ -9,11 +9,11 @@ only by the few examples on which that label is in doubt, and it takes about a t
 import numpy as np
 from scipy import linalg
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
+from polyproj.core.chunks import small_chunks
 from polyproj.estimators.features import Features
 from polyproj.estimators.problem import Objective, Problem, Sums
 from polyproj.estimators.whitening import Whitening
-from polyproj.losses.blocks import row_blocks
 from polyproj.sets.base import ConvexSet
 
 _LEVEL_RANGE = (1e-10, 1e10)
@@ -104,7 +104,7 @@ def _accumulate(
     blocks: Floats, roots: Floats, features: Features, basis: Floats, first_row: int
 ) -> None:
     """Add to each score's block the examples from `first_row` on, scaled by its `roots`."""
-    for rows in row_blocks(len(roots), blocks.shape[1], at_least=1024):
+    for rows in small_chunks(len(roots), blocks.shape[1], at_least=1024):
         own = features.matrix[first_row + rows.start : first_row + rows.stop]
         whitened = own @ basis - features.offset @ basis
         examples = np.column_stack([whitened, np.full(len(whitened), features.fit_intercept)])

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from polyproj.arrays import Floats, Ints
-from polyproj.errors import InputError
-from polyproj.losses.blocks import row_blocks
+from polyproj.core.arrays import Floats, Ints
+from polyproj.core.chunks import small_chunks
+from polyproj.core.errors import InputError
 
 _LARGEST_FEATURE = 1e150  # Its square is finite.
 
@@ -139,7 +139,7 @@ class Features(FeatureSpace):
     def blocks(self, size: int) -> list[slice]:
         """Return the blocks in which to compute scores of this width."""
         # Each block yields a whole gradient, so a smaller one would save no memory.
-        return row_blocks(self.n_rows, size, at_least=self.n_used)
+        return small_chunks(self.n_rows, size, at_least=self.n_used)
 
     def scores(self, parameters: Floats, rows: Rows) -> Floats:
         """Return the scores of some rows."""
@@ -180,7 +180,7 @@ class Features(FeatureSpace):
             self.offset, self.offset * self.weights.sum() / 2 - self.weights @ self.matrix
         )
         moments = shift + shift.T
-        for rows in row_blocks(self.n_rows, self.n_used, at_least=4096):
+        for rows in small_chunks(self.n_rows, self.n_used, at_least=4096):
             scaled = self.matrix[rows] * np.sqrt(self.weights[rows, None])
             product = scaled.T @ scaled
             moments += product.toarray() if self.is_sparse else product

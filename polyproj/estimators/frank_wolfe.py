@@ -14,8 +14,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from polyproj.arrays import Floats, Ints
-from polyproj.errors import InputError
+from polyproj.core.arrays import Floats, Ints
+from polyproj.core.errors import InputError
 from polyproj.estimators.problem import Problem, Step
 from polyproj.kernels.frank_wolfe import Csr, sweep
 from polyproj.losses.margin import HingeLoss

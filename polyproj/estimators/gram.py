@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from polyproj.arrays import Floats, Ints
-from polyproj.errors import InputError
-from polyproj.losses.blocks import row_blocks
-from polyproj.memory import require_memory
+from polyproj.core.arrays import Floats, Ints
+from polyproj.core.chunks import small_chunks
+from polyproj.core.errors import InputError
+from polyproj.core.memory import require_memory
 
 _COPIES = 4  # Of the Gram matrix, that a fit can hold at once.
 _LARGEST_MISFIT = 1e-3
@@ -46,7 +46,7 @@ class GramFactor:
         del factor
         if rank == 0 or any(
             np.abs(features[rows] @ features.T - cosines[rows]).max() > _LARGEST_MISFIT
-            for rows in row_blocks(len(gram), len(gram), at_least=256)
+            for rows in small_chunks(len(gram), len(gram), at_least=256)
         ):
             raise InputError("the kernel's matrix must be symmetric, positive semi-definite, not 0")
         features *= norms[:, None]

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from polyproj.errors import OutsideSetError, renumbered
+from polyproj.core.errors import OutsideSetError, reporting_examples
 from polyproj.losses.targets import targets_inside
-from polyproj.oracles.outputs import is_binary
-from polyproj.oracles.projection import project_rows
+from polyproj.oracles.projection import project_flat
 from polyproj.sets.base import ConvexSet
+from polyproj.sets.outputs import is_binary
 
 _ROUNDING = 1e-2
 
@@ -37,8 +37,8 @@ def completed_towards(
         return targets
     pinned = targets.astype(np.float64)
     truth = np.where(np.isnan(pinned), predictions, pinned)
-    with renumbered(partial.__getitem__):
+    with reporting_examples(partial.__getitem__):
         rows = partial[targets_inside(outputs, pinned[partial], pinned.dtype)]
-    with renumbered(rows.__getitem__):
-        truth[rows] = project_rows(outputs, truth[rows], "euclidean", pinned=pinned[rows]).points
+    with reporting_examples(rows.__getitem__):
+        truth[rows] = project_flat(outputs, truth[rows], "euclidean", pinned=pinned[rows]).points
     return truth

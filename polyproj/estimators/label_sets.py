@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import sparse
 
-from polyproj.arrays import Floats
-from polyproj.sets.label_counts import LabelCounts
+from polyproj.core.arrays import Floats
+from polyproj.sets.named.label_counts import LabelCounts
 from polyproj.sets.polytope import Polytope
 
 

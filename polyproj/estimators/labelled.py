@@ -6,20 +6,19 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
+from polyproj.core.chunks import small_chunks, thread_limit
+from polyproj.core.errors import InputError, reporting_examples
+from polyproj.core.geometry import Geometry
+from polyproj.core.lazy import lazy_on_dask, refuse_lazy
 from polyproj.decoding.calibrated import decode
 from polyproj.decoding.target import TargetLoss
-from polyproj.errors import InputError, renumbered
 from polyproj.estimators.base import ScoringModel
 from polyproj.estimators.supervision import read_weights
-from polyproj.geometry import Geometry
-from polyproj.kernels.threads import thread_limit
-from polyproj.lazy import lazy_on_dask, refuse_lazy
-from polyproj.losses.blocks import row_blocks
 from polyproj.losses.projection import ProjectionLoss
 from polyproj.sets.base import ConvexSet
-from polyproj.sets.reals import Reals
-from polyproj.sets.unit_cube import UnitCube
+from polyproj.sets.named.reals import Reals
+from polyproj.sets.named.unit_cube import UnitCube
 
 BOXES = {"cube": UnitCube, "reals": Reals}
 
@@ -95,8 +94,8 @@ class LabelModel(ScoringModel):
         """Return the labels of least expected target loss, in the form that `fit` takes."""
         X = self._read_inputs(X, fitting=False)
         parts = []
-        for rows in row_blocks(X.shape[0], self.outputs_.size) or [slice(0, 0)]:
-            with thread_limit(self.n_jobs), renumbered(range(X.shape[0])[rows].__getitem__):
+        for rows in small_chunks(X.shape[0], self.outputs_.size) or [slice(0, 0)]:
+            with thread_limit(self.n_jobs), reporting_examples(range(X.shape[0])[rows].__getitem__):
                 parts.append(self._to_labels(self._decode(self._marginals(X[rows]))))
         return np.concatenate(parts)
 
@@ -121,7 +120,7 @@ class LabelModel(ScoringModel):
         if not weights.any():
             raise InputError("score needs at least one row with a label and a positive weight")
         predicted = self._read_labels(predictions[rows], fitting=False)
-        with renumbered(rows.__getitem__):
+        with reporting_examples(rows.__getitem__):
             return -float(np.average(self._losses(labels[rows], predicted), weights=weights))
 
     def _checked_labels(self, y: Any, n_rows: int, *, fitting: bool) -> Floats:

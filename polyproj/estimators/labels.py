@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import column_or_1d
 
-from polyproj.arrays import Bools, Floats, as_numbers, has_masked_entries, readable
+from polyproj.core.arrays import Bools, Floats, as_numbers, has_masked_entries, readable
+from polyproj.core.errors import InputError
+from polyproj.core.frames import aligned, axis_labels, is_default, is_table, ordered_categories
 from polyproj.dsl.axes import preview
-from polyproj.errors import InputError
-from polyproj.frames import aligned, axis_labels, is_default, is_table, ordered_categories
 
 
 def read_table(y: Any, names: NDArray[Any] | None, form: str) -> tuple[Floats, NDArray[Any]]:

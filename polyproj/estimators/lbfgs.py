@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
 from polyproj.estimators.curvature import Curvature
 from polyproj.estimators.problem import Objective, Step
 from polyproj.estimators.whitening import Whitening

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from polyproj.arrays import Floats
-from polyproj.errors import InputError, UnboundedError
-from polyproj.oracles.maximization import argmax_rows
-from polyproj.oracles.outputs import has_outputs
-from polyproj.oracles.per_example import PerExample, covering_sets
-from polyproj.oracles.registry import register_argmax
+from polyproj.core.arrays import Floats
+from polyproj.core.errors import InputError, UnboundedError
+from polyproj.oracles.maximization import argmax_flat
 from polyproj.sets.base import ConvexSet
+from polyproj.sets.batch import PerExample, covering_sets
+from polyproj.sets.outputs import has_outputs
+from polyproj.sets.registry import register_argmax
 
 _CANNOT_TELL = (
     "some rows of Y lie outside their sets, and on sets that are unbounded or have no argmax it "
@@ -31,6 +31,6 @@ class MeanSet(ConvexSet):
 def _best_mean(mean: MeanSet, scores: Floats) -> Floats:
     copies = (np.tile(row, (len(mean.sets), 1)) for row in scores)
     try:
-        return np.array([mean.weights @ argmax_rows(mean.sets, c, relax=True) for c in copies])
+        return np.array([mean.weights @ argmax_flat(mean.sets, c, relax=True) for c in copies])
     except UnboundedError:
         raise InputError(_CANNOT_TELL) from None

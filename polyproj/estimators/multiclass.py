@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
+from polyproj.core.geometry import Geometry
 from polyproj.estimators.labelled import Encoding, LabelModel
 from polyproj.estimators.one_class import ClassModel
-from polyproj.geometry import Geometry
-from polyproj.sets.simplex import Simplex
+from polyproj.sets.named.simplex import Simplex
 
 
 class MulticlassClassifier(ClassModel):

@@ -8,18 +8,18 @@ from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
+from polyproj.core.errors import InputError
+from polyproj.core.geometry import Geometry
+from polyproj.core.lazy import lazy_on_dask
 from polyproj.decoding.calibrated import decode
-from polyproj.errors import InputError
 from polyproj.estimators import label_sets
 from polyproj.estimators.base import check_choice, check_number
 from polyproj.estimators.labelled import BOXES, Encoding, LabelModel, box, is_named
 from polyproj.estimators.labels import read_table, refuse_entries
 from polyproj.estimators.supervision import ON_OUTSIDE
-from polyproj.geometry import Geometry
-from polyproj.lazy import lazy_on_dask
-from polyproj.sets.budget import Budget
-from polyproj.sets.label_counts import LabelCounts
+from polyproj.sets.named.budget import Budget
+from polyproj.sets.named.label_counts import LabelCounts
 from polyproj.sets.polytope import Polytope
 
 _FORM = "a column of 0 and 1 for each label (sklearn's MultiLabelBinarizer converts lists)"

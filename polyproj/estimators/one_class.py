@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 
-from polyproj.arrays import Floats, Ints, readable
+from polyproj.core.arrays import Floats, Ints, readable
+from polyproj.core.errors import InputError, InputTypeError
+from polyproj.core.frames import aligned_pairs, axis_labels, is_default, is_table
 from polyproj.dsl.axes import preview
-from polyproj.errors import InputError, InputTypeError
 from polyproj.estimators.labelled import LabelModel
 from polyproj.estimators.labels import read_column, read_names
-from polyproj.frames import aligned_pairs, axis_labels, is_default, is_table
 
 UNKNOWN = -1.0  # The position of a class that training did not see.
 
@@ -106,7 +106,7 @@ class ClassModel(ClassifierMixin, LabelModel):  # type: ignore[misc]
             remedy = "list every class in classes="
             if self.classes is not None and set(values.tolist()) <= set(range(len(self.classes_))):
                 remedy += (
-                    "; if a scikit-learn ensemble has renumbered y, pass sort_classes=True, and "
+                    "; if a scikit-learn ensemble has reporting_examples y, pass sort_classes=True, and "
                     "make sure that y holds every class"
                 )
             raise InputError(

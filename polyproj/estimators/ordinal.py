@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from polyproj.arrays import Floats, as_numbers
+from polyproj.core.arrays import Floats, as_numbers
+from polyproj.core.errors import InputError
+from polyproj.core.frames import is_default
+from polyproj.core.geometry import Geometry
+from polyproj.core.lazy import lazy_on_dask
 from polyproj.dsl.axes import preview
-from polyproj.errors import InputError
 from polyproj.estimators.base import check_choice
 from polyproj.estimators.labelled import BOXES, Encoding, box
 from polyproj.estimators.labels import read_categories, read_column
 from polyproj.estimators.one_class import ClassModel
-from polyproj.frames import is_default
-from polyproj.geometry import Geometry
-from polyproj.lazy import lazy_on_dask
 from polyproj.oracles.projection import project
-from polyproj.sets.order_simplex import OrderSimplex
+from polyproj.sets.named.order_simplex import OrderSimplex
 
 
 class OrdinalClassifier(ClassModel):
@@ -119,7 +119,7 @@ class OrdinalClassifier(ClassModel):
         if self.sort_classes and is_default(classes.tolist()):
             warnings.warn(
                 "y is numbered from 0, and that is taken for its order: if a scikit-learn tool has "
-                "renumbered an ordered categorical, pass classes=[lowest, ..., highest]",
+                "reporting_examples an ordered categorical, pass classes=[lowest, ..., highest]",
                 stacklevel=7,
             )
         return classes

@@ -12,8 +12,9 @@ import numpy as np
 from dask.sizeof import sizeof
 from sklearn.utils import check_array
 
-from polyproj.arrays import Floats, Ints
-from polyproj.errors import InputError
+from polyproj.core.arrays import Floats, Ints
+from polyproj.core.errors import InputError
+from polyproj.core.lazy import in_partition, is_lazy, ship, unpack
 from polyproj.estimators.features import Features, FeatureSpace, Summary
 from polyproj.estimators.problem import Objective, Problem, Sums
 from polyproj.estimators.supervision import (
@@ -25,7 +26,6 @@ from polyproj.estimators.supervision import (
     require_weight,
     training_rows,
 )
-from polyproj.lazy import in_partition, is_lazy, ship, unpack
 from polyproj.losses.base import SurrogateLoss
 from polyproj.sets.base import ConvexSet
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from polyproj.core.chunks import small_chunks
 from polyproj.estimators.problem import Problem, Step
-from polyproj.losses.blocks import row_blocks
 
 # Each batch costs a call of the argmax, and a pass over all the parameters.
 _MOST_BATCHES = 64
@@ -22,7 +22,7 @@ def average_perceptron(
     features = problem.features
     n_batches = max(
         min(_MOST_BATCHES, -(-features.n_rows // _SMALLEST_BATCH)),
-        len(row_blocks(features.n_rows, problem.size)),
+        len(small_chunks(features.n_rows, problem.size)),
     )
     # The intercept learns as one more typical feature would, whatever the features' units.
     intercept_scale = features.variances().mean() or 1.0

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from polyproj.arrays import Floats, Ints
-from polyproj.errors import renumbered
+from polyproj.core.arrays import Floats, Ints
+from polyproj.core.errors import reporting_examples
 from polyproj.estimators.features import Features, FeatureSpace, Rows
 from polyproj.losses.base import Evaluation, SurrogateLoss
 
@@ -95,7 +95,7 @@ class Problem(Objective):
 
     def naming(self, rows: Rows) -> AbstractContextManager[None]:
         """Return a context in which errors on some rows name them as the user knows them."""
-        return renumbered(lambda row: self._row_numbers[rows][row])
+        return reporting_examples(lambda row: self._row_numbers[rows][row])
 
     def targets_of(self, rows: Rows) -> Floats:
         """Return the targets of some rows, as flat rows."""

@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from polyproj.arrays import Floats
-from polyproj.errors import InputError
+from polyproj.core.arrays import Floats
+from polyproj.core.errors import InputError
+from polyproj.core.geometry import Geometry
 from polyproj.estimators import rankings
 from polyproj.estimators.base import check_choice
 from polyproj.estimators.labelled import BOXES, Encoding, LabelModel, box, is_named
 from polyproj.estimators.labels import read_table, refuse_entries
-from polyproj.geometry import Geometry
 from polyproj.sets.base import ConvexSet
-from polyproj.sets.birkhoff import Birkhoff
-from polyproj.sets.pairwise_orders import PairwiseOrders
-from polyproj.sets.permutahedron import Permutahedron
-from polyproj.sets.row_stochastic import RowStochastic
+from polyproj.sets.named.birkhoff import Birkhoff
+from polyproj.sets.named.pairwise_orders import PairwiseOrders
+from polyproj.sets.named.permutahedron import Permutahedron
+from polyproj.sets.named.row_stochastic import RowStochastic
 
 _SETS = ("birkhoff", "row-stochastic", *BOXES, "permutahedron")
 _FORM = "each label's rank, in its column (ranks_from_orderings converts lists and 'b>a>c')"

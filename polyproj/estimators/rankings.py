@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import rankdata
 
-from polyproj.arrays import Floats, readable
+from polyproj.core.arrays import Floats, readable
+from polyproj.core.errors import InputError, InputTypeError
+from polyproj.core.frames import is_table
 from polyproj.dsl.axes import preview
-from polyproj.errors import InputError, InputTypeError
 from polyproj.estimators.labels import is_missing, read_names
-from polyproj.frames import is_table
 
 _TIES = (list, tuple, set, frozenset, np.ndarray)
 

@@ -5,10 +5,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
+from polyproj.core.chunks import small_chunks, thread_limit
+from polyproj.core.errors import InputError, reporting_examples
+from polyproj.core.geometry import Geometry, check_geometry
+from polyproj.core.lazy import is_lazy, lazy_on_dask, refuse_lazy, refuse_options
 from polyproj.decoding.calibrated import decode
 from polyproj.decoding.target import TargetLoss
-from polyproj.errors import InputError, renumbered
 from polyproj.estimators.base import ScoringModel, check_choice
 from polyproj.estimators.held_out import completed_towards, require_same_range
 from polyproj.estimators.supervision import (
@@ -17,19 +20,15 @@ from polyproj.estimators.supervision import (
     read_weights,
     require_encoding,
 )
-from polyproj.geometry import Geometry, check_geometry
-from polyproj.kernels.threads import thread_limit
-from polyproj.lazy import is_lazy, lazy_on_dask, refuse_lazy, refuse_options
 from polyproj.losses.base import SurrogateLoss
-from polyproj.losses.blocks import row_blocks
 from polyproj.losses.compositional import CompositionalLoss
 from polyproj.losses.crf import CRFLoss
 from polyproj.losses.margin import HingeLoss, PerceptronLoss
 from polyproj.losses.projection import ProjectionLoss
 from polyproj.oracles.maximization import argmax
-from polyproj.oracles.per_example import Sets
 from polyproj.sets.base import ConvexSet, check_is_set
-from polyproj.sets.reals import Reals
+from polyproj.sets.batch import Sets
+from polyproj.sets.named.reals import Reals
 
 _SURROGATES = ("projection", "squared", "compositional", "crf", "hinge", "perceptron")
 _DECODINGS = ("auto", "calibrated", "map")
@@ -235,8 +234,8 @@ class StructuredPredictor(ScoringModel):
         X = self._read_inputs(X, fitting=False)
         check_choice(self.decoding, "decoding", _DECODINGS)
         outputs, parts = read_output_sets(sets, self.outputs, X.shape[0]), []
-        for rows in row_blocks(X.shape[0], self.outputs.size) or [slice(0, 0)]:
-            with thread_limit(self.n_jobs), renumbered(range(X.shape[0])[rows].__getitem__):
+        for rows in small_chunks(X.shape[0], self.outputs.size) or [slice(0, 0)]:
+            with thread_limit(self.n_jobs), reporting_examples(range(X.shape[0])[rows].__getitem__):
                 parts.append(self._decode(outputs._for_rows(rows), self._scores(X[rows])))
         return np.concatenate(parts)
 

@@ -5,18 +5,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from polyproj.arrays import Bools, Floats, Ints, as_numbers
-from polyproj.errors import InputError, OutsideSetError, renumbered
+from polyproj.core.arrays import Bools, Floats, Ints, as_numbers
+from polyproj.core.chunks import small_chunks
+from polyproj.core.errors import InputError, OutsideSetError, reporting_examples
+from polyproj.core.frames import aligned, axis_labels, is_table
+from polyproj.core.lazy import refuse_lazy
 from polyproj.estimators.mean_set import MeanSet
 from polyproj.estimators.problem import Objective, Problem, Sums
-from polyproj.frames import aligned, axis_labels, is_table
-from polyproj.lazy import refuse_lazy
 from polyproj.losses.base import SurrogateLoss
-from polyproj.losses.blocks import row_blocks
 from polyproj.losses.targets import complete_targets, unrounded
 from polyproj.oracles.membership import require_inside
-from polyproj.oracles.per_example import PerExample, blaming, read_sets, require_one_each
 from polyproj.sets.base import ConvexSet, axis_names
+from polyproj.sets.batch import PerExample, blaming, read_sets, require_one_each
 
 ON_OUTSIDE = ("raise", "drop", "project", "keep")
 IN_MEMORY = "make X and the other arguments Dask arrays too, or .compute() it first"
@@ -115,7 +115,7 @@ def training_rows(
     kept = np.flatnonzero(weights)
     _keep_sets(loss, kept)
     rows = targets if len(kept) == len(weights) else targets[kept]
-    with renumbered(kept.__getitem__):
+    with reporting_examples(kept.__getitem__):
         inside, soft = _survey(loss, rows, on_outside)
         rows = unrounded(loss.set, rows, rows.dtype)
         # Soft targets that are a rounding error outside would let the intercept run away.
@@ -140,7 +140,7 @@ def require_minimum(problem: Objective) -> None:
     if isinstance(convex_set, PerExample):
         assert isinstance(problem, Problem)
         convex_set = MeanSet(convex_set, problem.features.weights)
-    with renumbered(lambda _: None):
+    with reporting_examples(lambda _: None):
         require_inside(convex_set, mean[None], "the mean of Y", tol=1e-8, remedy=remedy)
 
 
@@ -159,10 +159,10 @@ def _survey(loss: SurrogateLoss, targets: NDArray[Any], on_outside: str) -> tupl
     """Return which rows lie in the loss's set, and which are fully observed but not integer."""
     dtype = targets.dtype if targets.dtype.kind == "f" else np.dtype(np.float64)
     inside, soft = np.zeros((2, len(targets)), dtype=bool)
-    for rows in row_blocks(*targets.shape):
+    for rows in small_chunks(*targets.shape):
         block = np.ascontiguousarray(targets[rows], dtype=np.float64)
         try:
-            with renumbered(rows.start.__add__):
+            with reporting_examples(rows.start.__add__):
                 inside[rows] = _checked_inside(loss._for_rows(rows), block, dtype, on_outside)
         except OutsideSetError:
             if len(block) < len(targets):  # Say it again of all rows, since the error counts them.
@@ -199,9 +199,9 @@ def _projected(loss: SurrogateLoss, targets: NDArray[Any], chosen: Bools) -> NDA
     if not chosen.any():
         return targets
     moved, all_rows = targets.astype(np.float64), np.flatnonzero(chosen)
-    for block in row_blocks(len(all_rows), targets.shape[1]):
+    for block in small_chunks(len(all_rows), targets.shape[1]):
         rows = all_rows[block]
-        with renumbered(rows.__getitem__):
+        with reporting_examples(rows.__getitem__):
             moved[rows] = loss._for_rows(rows)._nearest_inside(moved[rows])
     return moved
 

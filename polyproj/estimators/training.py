@@ -11,14 +11,14 @@ from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
+from polyproj.core.memory import require_memory
 from polyproj.estimators.lbfgs import minimize
 from polyproj.estimators.perceptron import average_perceptron
 from polyproj.estimators.problem import Objective, Problem, Step
 from polyproj.losses.base import SurrogateLoss
 from polyproj.losses.compositional import CompositionalLoss
 from polyproj.losses.margin import HingeLoss, PerceptronLoss
-from polyproj.memory import require_memory
 
 _WIDE = 512  # With this many dense features, matrix products outweigh the oracles.
 _PARAMETER_COPIES = 20  # That L-BFGS holds with its shortest history.

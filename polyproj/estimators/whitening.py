@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import linalg
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
 from polyproj.estimators.features import FeatureSpace
 
 # Whitening costs the cube of the number of features; where that cannot pay, each is only scaled.

@@ -14,7 +14,7 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 import polyproj
-from polyproj.errors import InputError, InputTypeError
+from polyproj.core.errors import InputError, InputTypeError
 from polyproj.files.disk import PathLike, as_path, naming, replacing
 from polyproj.files.records import Encoder, Kind, decode_records
 from polyproj.files.sizes import ARRAY_COST, DEFAULT_LIMIT, TEXT_COST, require_within_limit

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from polyproj.core.errors import InputError
 from polyproj.dsl.axes import read_shape
-from polyproj.errors import InputError
 from polyproj.files.cdd_text import CddMatrix, matrix_lines, parse
 from polyproj.files.disk import at_line
 from polyproj.files.names import entry_names, escaped, note_lines, read_note
 from polyproj.files.table import Table, declaration_of, read_axes
-from polyproj.oracles.outputs import list_outputs
 from polyproj.sets.base import ConvexSet
 from polyproj.sets.hull import Hull, given_vertices
+from polyproj.sets.outputs import list_outputs
 
 _MOST_POINTS = 100_000
 _STALE_NOTE = "the matrix no longer fits the 'polyproj:' comment: delete the comment"

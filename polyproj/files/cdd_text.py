@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polyproj.arrays import Bools, Floats
+from polyproj.core.arrays import Bools, Floats
 from polyproj.files.disk import at_line
 from polyproj.files.sizes import require_within_limit
 from polyproj.files.table import number

@@ -14,7 +14,7 @@ from typing import BinaryIO
 
 from charset_normalizer import from_bytes
 
-from polyproj.errors import InputError, InputTypeError
+from polyproj.core.errors import InputError, InputTypeError
 from polyproj.files.sizes import TEXT_COST, most_items, require_within_limit
 
 PathLike = str | os.PathLike[str]

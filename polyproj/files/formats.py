@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polyproj.errors import InputError, InputTypeError
+from polyproj.core.errors import InputError, InputTypeError
 from polyproj.files.cdd import ext_lines, ine_lines, read_cdd
 from polyproj.files.disk import PathLike, as_path, is_gzipped, naming, read_lines, replacing
 from polyproj.files.lp import lp_lines, read_lp

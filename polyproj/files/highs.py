@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from polyproj.errors import InputError
+from polyproj.core.errors import InputError
 from polyproj.files.disk import at_line
 from polyproj.files.table import SMALLEST_COEFFICIENT, Table
 

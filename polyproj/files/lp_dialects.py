@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polyproj.errors import InputError
+from polyproj.core.errors import InputError
 from polyproj.files.highs import parse
 from polyproj.files.table import Table, as_limit
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from polyproj.arrays import Bools
+from polyproj.core.arrays import Bools
 from polyproj.files.mps_parser import parse
 from polyproj.files.names import note_lines, read_note
 from polyproj.files.table import Table, declaration_of, layout_note, number, require_readable

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy import sparse
 
-from polyproj.errors import InputError
+from polyproj.core.errors import InputError
 from polyproj.files.disk import at_line
 from polyproj.files.table import Table, as_limit
 

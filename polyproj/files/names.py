@@ -8,8 +8,8 @@ from itertools import product
 from typing import Any
 from urllib.parse import unquote
 
+from polyproj.core.errors import InputError
 from polyproj.dsl.axes import AxisNames
-from polyproj.errors import InputError
 
 _UNSAFE = re.compile(r"[^A-Za-z0-9_.(),]")
 # What some reader would take for a number or for a keyword.

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from polyproj.arrays import as_numbers
-from polyproj.errors import InputError, InputTypeError
-from polyproj.frames import axis_labels, is_table
+from polyproj.core.arrays import as_numbers
+from polyproj.core.errors import InputError, InputTypeError
+from polyproj.core.frames import axis_labels, is_table
 from polyproj.sets.base import ConvexSet
 from polyproj.sets.polytope import Polytope
 
@@ -89,7 +89,7 @@ class Encoder:
 
 def _refusal(value: Any) -> str:
     from polyproj.decoding.per_example import PerExampleLoss
-    from polyproj.oracles.per_example import PerExample
+    from polyproj.sets.batch import PerExample
 
     name = type(value).__name__
     if isinstance(value, PerExample | PerExampleLoss):

@@ -2,7 +2,7 @@
 
 import os
 
-from polyproj.errors import InputError
+from polyproj.core.errors import InputError
 
 DEFAULT_LIMIT = 2**30
 # Bytes of memory that an expanded byte counts for: text becomes objects, and arrays are copied.

@@ -4,26 +4,26 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
 from polyproj.dsl.axes import Names
 from polyproj.dsl.labels import Span
 from polyproj.files.records import Fields, Kind, attributes
 from polyproj.files.table import assemble, variable_on
-from polyproj.sets.birkhoff import Birkhoff
-from polyproj.sets.budget import Budget
-from polyproj.sets.chain import Chain
 from polyproj.sets.cones import Cone, ConicSet, ConicSystem
 from polyproj.sets.hull import Hull, outputs_owner
-from polyproj.sets.label_counts import LabelCounts
-from polyproj.sets.order_simplex import OrderSimplex
-from polyproj.sets.pairwise_orders import PairwiseOrders
-from polyproj.sets.permutahedron import Permutahedron
+from polyproj.sets.named.birkhoff import Birkhoff
+from polyproj.sets.named.budget import Budget
+from polyproj.sets.named.chain import Chain
+from polyproj.sets.named.label_counts import LabelCounts
+from polyproj.sets.named.order_simplex import OrderSimplex
+from polyproj.sets.named.pairwise_orders import PairwiseOrders
+from polyproj.sets.named.permutahedron import Permutahedron
+from polyproj.sets.named.reals import Reals
+from polyproj.sets.named.row_stochastic import RowStochastic
+from polyproj.sets.named.simplex import Simplex
+from polyproj.sets.named.unit_cube import UnitCube
 from polyproj.sets.polytope import Polytope
 from polyproj.sets.product import Product
-from polyproj.sets.reals import Reals
-from polyproj.sets.row_stochastic import RowStochastic
-from polyproj.sets.simplex import Simplex
-from polyproj.sets.unit_cube import UnitCube
 
 
 def _axis(names: Names | None, length: int) -> list[str] | int:

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from polyproj.arrays import Bools, Floats, Ints
+from polyproj.core.arrays import Bools, Floats, Ints
+from polyproj.core.errors import InfeasibleError, InputError
 from polyproj.dsl.axes import preview, read_shape
 from polyproj.dsl.declaration import Declaration, Placement
 from polyproj.dsl.labels import DeclaredLabels, Span
 from polyproj.dsl.system import LinearSystem
 from polyproj.dsl.variables import Variable
-from polyproj.errors import InfeasibleError, InputError
 from polyproj.files.names import UPPER_HALF, entry_names, escaped, unescaped
 from polyproj.sets.base import ConvexSet
 from polyproj.sets.hull import Hull

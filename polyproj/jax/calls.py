@@ -8,12 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from polyproj.arrays import as_numbers
-from polyproj.errors import InputError, InputTypeError
-from polyproj.frames import axis_labels
-from polyproj.host import Operation
+from polyproj.core.arrays import as_numbers
+from polyproj.core.errors import InputError, InputTypeError
+from polyproj.core.frames import axis_labels
+from polyproj.frameworks import Operation
 from polyproj.losses.targets import keeping_precision
-from polyproj.oracles.per_example import PerExample
+from polyproj.sets.batch import PerExample
 
 
 def as_array(values: Any, name: str) -> jax.Array:

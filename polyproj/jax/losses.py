@@ -7,13 +7,13 @@ import jax
 import jax.numpy as jnp
 
 import polyproj as pp
-from polyproj import host
-from polyproj.arrays import readable
-from polyproj.host import Evaluator, FrameworkLoss
+from polyproj import frameworks
+from polyproj.core.arrays import readable
+from polyproj.frameworks import Evaluator, FrameworkLoss
 from polyproj.jax.calls import as_array, call, never_differentiated, widened
 from polyproj.losses.base import SurrogateLoss
 from polyproj.losses.classes import by_name
-from polyproj.oracles.per_example import PerExample, in_entry_orders
+from polyproj.sets.batch import PerExample, in_entry_orders
 
 
 class _Loss(FrameworkLoss):
@@ -39,7 +39,7 @@ class _Loss(FrameworkLoss):
         integer = jnp.issubdtype(targets.dtype, jnp.integer)
         if not self._are_indices(loss.set, wide.shape, targets.shape, integer):
             targets = jnp.broadcast_to(targets, wide.shape)
-        targets = never_differentiated(host.NO_TARGET_GRADIENT, targets)
+        targets = never_differentiated(frameworks.NO_TARGET_GRADIENT, targets)
         return _evaluate(Evaluator(loss, self.ignore_index), wide, targets).astype(dtype)
 
 
@@ -51,7 +51,9 @@ def _evaluate(evaluator: Evaluator, scores: jax.Array, targets: jax.Array) -> ja
 @_evaluate.defjvp
 def _differentiate(evaluator: Evaluator, primals: Any, tangents: Any) -> Any:
     scores, targets = primals
-    values, gradients = call(evaluator, never_differentiated(host.NO_LOSS_HESSIAN, scores), targets)
+    values, gradients = call(
+        evaluator, never_differentiated(frameworks.NO_LOSS_HESSIAN, scores), targets
+    )
     return values, jnp.sum(gradients * tangents[0], axis=range(values.ndim, gradients.ndim))
 
 

@@ -6,11 +6,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from polyproj.geometry import Geometry, check_geometry
-from polyproj.host import NO_KL_CURVATURE, Multiplier, Projector, map_lists
+from polyproj.core.geometry import Geometry, check_geometry
+from polyproj.frameworks import NO_KL_CURVATURE, Multiplier, Projector, map_lists
 from polyproj.jax.calls import call, never_differentiated, widened
-from polyproj.oracles.per_example import PerExample, Sets, in_entry_orders, read_sets
 from polyproj.sets.base import ConvexSet
+from polyproj.sets.batch import PerExample, Sets, in_entry_orders, read_sets
 
 
 def project(

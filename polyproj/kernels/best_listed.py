@@ -6,7 +6,7 @@ a soft mask. Here each row is summed alone, and values too close to call are com
 
 import numpy as np
 
-from polyproj.arrays import EPSILON, Floats, Ints
+from polyproj.core.arrays import EPSILON, Floats, Ints
 from polyproj.kernels.jit import inlined, kernel, routine
 
 Outputs = tuple[Ints, Ints, Floats]

@@ -6,7 +6,7 @@ The projection is the cube's if its sum is within bounds. Otherwise it is the cu
 
 import numpy as np
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
 from polyproj.kernels.cube import clip, clipped_exp
 from polyproj.kernels.exponential import exp
 from polyproj.kernels.jit import kernel, routine, vector_routine

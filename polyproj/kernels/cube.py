@@ -1,6 +1,6 @@
 """The unit cube, entry by entry. Each kernel writes one row of `points` per row of `scores`."""
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
 from polyproj.kernels.exponential import exp
 from polyproj.kernels.jit import inlined, kernel
 from polyproj.kernels.vectors import larger, smaller

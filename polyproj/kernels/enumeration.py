@@ -7,7 +7,7 @@ pattern, ``(starts, rows)``. A `box` has shape (2, n_columns). Each change of a 
 
 import numpy as np
 
-from polyproj.arrays import Bools, Floats, Ints
+from polyproj.core.arrays import Bools, Floats, Ints
 from polyproj.kernels.jit import kernel, routine
 
 Rows = tuple[Ints, Ints, Floats, Floats, Floats]

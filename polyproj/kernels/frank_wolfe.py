@@ -7,7 +7,7 @@ probability between two slots moves the parameters by a rank-one matrix.
 
 import numpy as np
 
-from polyproj.arrays import Bools, Floats, Ints
+from polyproj.core.arrays import Bools, Floats, Ints
 from polyproj.kernels.jit import kernel, routine, vector_routine
 
 Csr = tuple[Ints, Ints, Floats]  # indptr, indices, data

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
 from polyproj.kernels.jit import routine
 from polyproj.kernels.vectors import copy, fill, largest_magnitude, rounding_error
 

@@ -6,7 +6,7 @@ Each row of `out` first holds the slopes: 0 for a fixed entry, else 1, or u unde
 
 import numpy as np
 
-from polyproj.arrays import EPSILON, Floats, Ints
+from polyproj.core.arrays import EPSILON, Floats, Ints
 from polyproj.kernels.cube import clip, clipped_exp
 from polyproj.kernels.jit import inlined, kernel, routine, vector_routine
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from polyproj.arrays import Floats, Ints
+from polyproj.core.arrays import Floats, Ints
 from polyproj.kernels.jit import kernel, routine
 
 _RESOLUTION = 1e-9

@@ -5,7 +5,7 @@ A masked score pulls the mean of its block to -inf, and that block absorbs all l
 
 import numpy as np
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
 from polyproj.kernels.cube import clip, clipped_exp
 from polyproj.kernels.isotonic import fit_decreasing
 from polyproj.kernels.jit import kernel, routine

@@ -5,7 +5,7 @@ Each kernel takes the `order` that sorts each row of scores from the largest dow
 
 import numpy as np
 
-from polyproj.arrays import Floats, Ints
+from polyproj.core.arrays import Floats, Ints
 from polyproj.kernels.exponential import exp
 from polyproj.kernels.isotonic import fit_decreasing
 from polyproj.kernels.jit import kernel, routine

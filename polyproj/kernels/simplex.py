@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
 from polyproj.kernels.exponential import exp
 from polyproj.kernels.jit import inlined, kernel
 from polyproj.kernels.vectors import fill, largest, total

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from polyproj.arrays import Bools, Floats, Ints
+from polyproj.core.arrays import Bools, Floats, Ints
 from polyproj.kernels.jit import kernel
 
 _MAGNITUDE_BITS = 2**63 - 1

@@ -9,7 +9,7 @@ So rows are taken in groups, a SIMD lane each, and step together.
 
 import numpy as np
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
 from polyproj.kernels.jit import inlined, kernel, routine
 from polyproj.kernels.vectors import fill, larger, largest
 

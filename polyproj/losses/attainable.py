@@ -8,16 +8,16 @@ from functools import partial
 
 import numpy as np
 
-from polyproj.arrays import Bools, Floats
-from polyproj.errors import OutsideSetError, renumbered
-from polyproj.oracles.membership import inside_rows
-from polyproj.oracles.outputs import is_binary, is_output, output_system
-from polyproj.oracles.per_example import by_set, covering_sets
-from polyproj.oracles.projection import project_rows
+from polyproj.core.arrays import Bools, Floats
+from polyproj.core.errors import OutsideSetError, reporting_examples
+from polyproj.oracles.membership import contains_flat
+from polyproj.oracles.projection import project_flat
 from polyproj.oracles.recognition import blocks_of, is_own_hull
 from polyproj.oracles.routes import few_outputs
 from polyproj.sets.base import ConvexSet
+from polyproj.sets.batch import by_set, covering_sets
 from polyproj.sets.hull import Hull
+from polyproj.sets.outputs import is_binary, is_output, output_system
 
 
 def attainable(convex_set: ConvexSet, targets: Floats, tol: float, precision: float) -> Bools:
@@ -35,7 +35,7 @@ def nearest_attainable(convex_set: ConvexSet, targets: Floats) -> Floats:
     """Return the average of outputs that is nearest to each row."""
 
     def nearest(own: ConvexSet, rows: Floats) -> Floats:
-        return project_rows(Hull.of(own), rows, "euclidean").points
+        return project_flat(Hull.of(own), rows, "euclidean").points
 
     return by_set(nearest, convex_set, targets)
 
@@ -68,12 +68,12 @@ def _in_hull(convex_set: ConvexSet, targets: Floats, tol: float, precision: floa
         return fits
     if blocks := blocks_of(convex_set):
         for block in blocks:
-            with renumbered(len(block.columns).__rfloordiv__):
+            with reporting_examples(len(block.columns).__rfloordiv__):
                 parts = _in_hull(block.set, block.gather(targets), tol, precision)
             fits &= parts.reshape(len(targets), -1).all(axis=1)
     elif few_outputs(convex_set) is not None:
-        with renumbered(rows.__getitem__):
-            fits[rows] = inside_rows(Hull.of(convex_set), targets[rows], tol, precision)
+        with reporting_examples(rows.__getitem__):
+            fits[rows] = contains_flat(Hull.of(convex_set), targets[rows], tol, precision)
     elif is_binary(convex_set):  # A corner of the cube is no average of other corners.
         corners = rows[np.isin(targets[rows], (0, 1)).all(axis=1)]
         fits[corners] = is_output(convex_set, targets[corners])

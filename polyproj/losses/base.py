@@ -8,8 +8,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from polyproj.arrays import Batch, Bools, Floats, Ints
-from polyproj.errors import InputError, OutsideSetError, renumbered
+from polyproj.core.arrays import Batch, Bools, Floats, Ints
+from polyproj.core.errors import InputError, OutsideSetError, reporting_examples
 from polyproj.losses.attainable import attainable, nearest_attainable, require_attained
 from polyproj.losses.classes import by_name, encoded, encoded_for_each
 from polyproj.losses.targets import (
@@ -20,9 +20,9 @@ from polyproj.losses.targets import (
     targets_inside,
     unrounded,
 )
-from polyproj.oracles.per_example import Sets, by_shape, read_sets
-from polyproj.oracles.projection import project_rows
+from polyproj.oracles.projection import project_flat
 from polyproj.sets.base import ConvexSet, as_points
+from polyproj.sets.batch import Sets, by_shape, read_sets
 
 _REMEDY = "correct the target, or use a set that holds it"
 _AMPLIFICATION = 10.0  # A point within a tolerance of each row may be farther from the set.
@@ -91,7 +91,7 @@ class SurrogateLoss(ABC):
         batch = as_points(self.set, scores, "scores", allow="masks")
         Y = encoded(self.set, Y, batch.batch_shape, checked=self.check_targets)
         targets = _paired(batch, as_points(self.set, Y, "Y", allow="anything"))
-        with batch.naming_rows():
+        with batch.reporting_positions():
             self._check_entries(targets.rows)
             targets = replace(targets, rows=unrounded(self.set, targets.rows, targets.dtype))
             if self.check_targets:
@@ -153,7 +153,7 @@ class SurrogateLoss(ABC):
 
     def _nearest_inside(self, targets: Floats) -> Floats:
         """Return the nearest targets that `_require_inside` accepts."""
-        return project_rows(self.set, targets, "euclidean").points
+        return project_flat(self.set, targets, "euclidean").points
 
     def _check_values(self, values: Floats, scores: Floats, targets: Batch) -> None:  # noqa: B027
         """Refuse targets that only the loss's values show to be outside."""
@@ -169,7 +169,7 @@ class LossOverOutputs(SurrogateLoss):
     def _inside(self, targets: Floats, dtype: np.dtype[Any]) -> Bools:
         inside = super()._inside(targets, dtype)
         rows = np.flatnonzero(inside)
-        with renumbered(rows.__getitem__):
+        with reporting_examples(rows.__getitem__):
             inside[rows] = attainable(self.set._for_rows(rows), targets[rows], *allowance(dtype))
         return inside
 
@@ -177,7 +177,7 @@ class LossOverOutputs(SurrogateLoss):
         points = super()._nearest_inside(targets)
         rows = np.flatnonzero(~self._inside(points.round(9), points.dtype))
         if len(rows):
-            with renumbered(rows.__getitem__):
+            with reporting_examples(rows.__getitem__):
                 points[rows] = nearest_attainable(self.set._for_rows(rows), targets[rows])
         return points
 

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from polyproj.arrays import as_numbers
-from polyproj.errors import InputError, OutsideSetError
-from polyproj.frames import axis_labels, label_order
-from polyproj.oracles.per_example import PerExample, blaming, in_entry_orders, require_one_each
+from polyproj.core.arrays import as_numbers
+from polyproj.core.errors import InputError, OutsideSetError
+from polyproj.core.frames import axis_labels, label_order
 from polyproj.sets.base import ConvexSet
+from polyproj.sets.batch import PerExample, blaming, in_entry_orders, require_one_each
 
 
 def takes_indices(convex_set: ConvexSet) -> bool:

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from polyproj.arrays import Floats
-from polyproj.geometry import regularizer
+from polyproj.core.arrays import Floats
+from polyproj.core.geometry import regularizer
 from polyproj.losses.base import Evaluation, SurrogateLoss
 from polyproj.losses.slopes import slopes
 from polyproj.oracles.derivatives import jacobian
-from polyproj.oracles.projection import project_rows
+from polyproj.oracles.projection import project_flat
 
 
 class CompositionalLoss(SurrogateLoss):
@@ -30,13 +30,13 @@ class CompositionalLoss(SurrogateLoss):
     """
 
     def _evaluate(self, scores: Floats, targets: Floats, warm: Any = None) -> Evaluation:
-        solution = project_rows(self.set, scores, "euclidean", warm=warm)
+        solution = project_flat(self.set, scores, "euclidean", warm=warm)
         errors = solution.points - targets
         gradients = jacobian(self.set, scores, solution, "euclidean")(errors)
         return Evaluation(regularizer(errors, "euclidean"), gradients, solution)
 
     def _marginals(self, scores: Floats) -> Floats:
-        return project_rows(self.set, scores, "euclidean").points
+        return project_flat(self.set, scores, "euclidean").points
 
     def _curvatures(self, warm: Any) -> Floats:
         return slopes(self.set, warm.points, "euclidean")

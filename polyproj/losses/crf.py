@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
 from polyproj.losses.base import Evaluation, LossOverOutputs
-from polyproj.losses.inference import Gibbs, inference_for
 from polyproj.losses.inner_product import score_gap
 from polyproj.losses.slopes import slopes
-from polyproj.oracles.outputs import is_binary
-from polyproj.oracles.per_example import Sets, by_set, by_shape, covering_sets
+from polyproj.oracles.marginals import Gibbs, inference_for
 from polyproj.sets.base import ConvexSet, as_points
+from polyproj.sets.batch import Sets, by_set, by_shape, covering_sets
+from polyproj.sets.outputs import is_binary
 
 
 class CRFLoss(LossOverOutputs):
@@ -48,7 +48,7 @@ class CRFLoss(LossOverOutputs):
 
         def run(own: ConvexSet, scores: ArrayLike) -> NDArray[Any]:
             batch = as_points(own, scores, "scores", allow="masks")
-            with batch.naming_rows():
+            with batch.reporting_positions():
                 return batch.restore(self._on(own)._marginals(batch.rows))
 
         marginals: NDArray[Any] = by_shape(run, self.set, scores=scores)

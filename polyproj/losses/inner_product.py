@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from polyproj.arrays import EPSILON, Floats
+from polyproj.core.arrays import EPSILON, Floats
 from polyproj.sets.base import ConvexSet
 
 # A sum this many times smaller than its terms has magnified the error in u by as much.

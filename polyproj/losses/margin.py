@@ -4,13 +4,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from polyproj.arrays import Floats, Ints
+from polyproj.core.arrays import Floats, Ints
 from polyproj.decoding.target import TargetLoss
 from polyproj.losses.base import Evaluation, LossOverOutputs
 from polyproj.losses.inner_product import score_gap
-from polyproj.oracles.maximization import argmax_rows
-from polyproj.oracles.per_example import Sets
+from polyproj.oracles.maximization import argmax_flat
 from polyproj.sets.base import ConvexSet
+from polyproj.sets.batch import Sets
 
 _MOST_RATIO = 2.0**32  # Of a score to a cost, for their sum to keep six digits of the cost.
 
@@ -39,7 +39,7 @@ class PerceptronLoss(LossOverOutputs):
         return Evaluation(score_gap(self.set, scores, gradients), gradients)
 
     def _marginals(self, scores: Floats) -> Floats:
-        return argmax_rows(self.set, scores)
+        return argmax_flat(self.set, scores)
 
 
 class HingeLoss(LossOverOutputs):
@@ -112,7 +112,7 @@ class HingeLoss(LossOverOutputs):
 
     def _most_violating(self, scores: Floats, targets: Floats) -> tuple[Floats, Floats]:
         """Return the outputs that attain the maximum, and their target losses."""
-        rivals = argmax_rows(self.set, scores + self.target_loss.costs(targets))
+        rivals = argmax_flat(self.set, scores + self.target_loss.costs(targets))
         return rivals, self._margins(rivals, targets)
 
     def _floors(self, targets: Floats) -> Floats:
@@ -123,4 +123,4 @@ class HingeLoss(LossOverOutputs):
         return products + self.target_loss._offset(targets)
 
     def _marginals(self, scores: Floats) -> Floats:
-        return argmax_rows(self.set, scores)
+        return argmax_flat(self.set, scores)

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from polyproj.arrays import Floats
-from polyproj.errors import OutsideSetError, renumbered
-from polyproj.geometry import Geometry, check_geometry, regularizer
+from polyproj.core.arrays import Floats
+from polyproj.core.errors import OutsideSetError, reporting_examples
+from polyproj.core.geometry import Geometry, check_geometry, regularizer
 from polyproj.losses.base import Evaluation, SurrogateLoss
 from polyproj.losses.inner_product import score_gap
 from polyproj.losses.slopes import slopes
-from polyproj.oracles.per_example import Sets
-from polyproj.oracles.projection import project_rows
+from polyproj.oracles.projection import project_flat
+from polyproj.sets.batch import Sets
 
 _RAREST = 1e-8  # Under KL, the frequency at which the intercept of an unseen label starts.
 _ROUNDED_ZERO = -1e-6
@@ -65,7 +65,7 @@ class ProjectionLoss(SurrogateLoss):
 
     def _evaluate(self, scores: Floats, targets: Floats, warm: Any = None) -> Evaluation:
         last_solution, last_completion = warm or (None, None)
-        solution = project_rows(self.set, scores, self.geometry, warm=last_solution)
+        solution = project_flat(self.set, scores, self.geometry, warm=last_solution)
         targets, completion = self._best_completion(scores, targets, last_completion)
         gradients = solution.points - targets
         values = self._values(scores, solution.points, targets, gradients)
@@ -77,8 +77,8 @@ class ProjectionLoss(SurrogateLoss):
         if not unobserved.any():
             return targets, None
         rows = np.flatnonzero(unobserved.any(axis=1))
-        with renumbered(rows.__getitem__):
-            completion = project_rows(
+        with reporting_examples(rows.__getitem__):
+            completion = project_flat(
                 self.set._for_rows(rows),
                 scores[rows],
                 self.geometry,
@@ -99,7 +99,7 @@ class ProjectionLoss(SurrogateLoss):
         return np.maximum(score_gap(self.set, scores, gradients) + entropies, floor)
 
     def _marginals(self, scores: Floats) -> Floats:
-        return project_rows(self.set, scores, self.geometry).points
+        return project_flat(self.set, scores, self.geometry).points
 
     def _curvatures(self, warm: Any) -> Floats:
         solution, _ = warm

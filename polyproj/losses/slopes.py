@@ -4,10 +4,10 @@ from functools import partial
 
 import numpy as np
 
-from polyproj.arrays import Floats
-from polyproj.geometry import Geometry
-from polyproj.oracles.per_example import Siblings, by_set
+from polyproj.core.arrays import Floats
+from polyproj.core.geometry import Geometry
 from polyproj.sets.base import ConvexSet
+from polyproj.sets.batch import Siblings, by_set
 
 _AT_BOUND = 1e-7
 _FREE_SLOPE = 0.6  # A free entry has slope 1, less what the active constraints take.

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from polyproj.arrays import Bools, Floats, Ints, as_numbers
+from polyproj.core.arrays import Bools, Floats, Ints, as_numbers
+from polyproj.core.errors import InfeasibleError, InputError, OutsideSetError, reporting_examples
 from polyproj.dsl.declaration import Declaration
 from polyproj.dsl.system import LinearSystem
-from polyproj.errors import InfeasibleError, InputError, OutsideSetError, renumbered
-from polyproj.oracles.membership import inside_rows, require_inside
-from polyproj.oracles.projection import project_rows
+from polyproj.oracles.membership import contains_flat, require_inside
+from polyproj.oracles.projection import project_flat
 from polyproj.sets.base import ConvexSet
 from polyproj.sets.polytope import Polytope
 
@@ -53,12 +53,12 @@ def require_targets_inside(
         require_inside(convex_set, targets, "Y", *allowed, remedy=remedy)
         return
     complete, partial = np.flatnonzero(~is_partial), np.flatnonzero(is_partial)
-    with renumbered(complete.__getitem__):
+    with reporting_examples(complete.__getitem__):
         require_inside(
             convex_set._for_rows(complete), targets[complete], "Y", *allowed, remedy=remedy
         )
     try:
-        with renumbered(partial.__getitem__):
+        with reporting_examples(partial.__getitem__):
             own = convex_set._for_rows(partial)
             complete_targets(own, unrounded(own, targets[partial], dtype))
     except InfeasibleError as error:
@@ -72,9 +72,9 @@ def targets_inside(convex_set: ConvexSet, targets: Floats, dtype: np.dtype[Any])
     is_partial = np.isnan(targets).any(axis=1)
     inside = np.ones(len(targets), dtype=bool)
     complete, partial = np.flatnonzero(~is_partial), np.flatnonzero(is_partial)
-    with renumbered(complete.__getitem__):
+    with reporting_examples(complete.__getitem__):
         own = convex_set._for_rows(complete)
-        inside[complete] = inside_rows(own, targets[complete], *allowance(dtype))
+        inside[complete] = contains_flat(own, targets[complete], *allowance(dtype))
     inside[_impossible_rows(convex_set, unrounded(convex_set, targets, dtype), partial)] = False
     return inside
 
@@ -97,7 +97,7 @@ def unrounded(convex_set: ConvexSet, targets: NDArray[Any], dtype: np.dtype[Any]
 
 def complete_targets(convex_set: ConvexSet, targets: Floats) -> Floats:
     """Fill in the unobserved entries with the smallest values that the set allows."""
-    return project_rows(convex_set, np.zeros_like(targets), "euclidean", pinned=targets).points
+    return project_flat(convex_set, np.zeros_like(targets), "euclidean", pinned=targets).points
 
 
 def _completable_nearby(system: LinearSystem, target: Floats, precision: float) -> Floats:
@@ -109,7 +109,7 @@ def _completable_nearby(system: LinearSystem, target: Floats, precision: float) 
     if (lower > upper).any():
         return target
     nearby = Polytope._of(Declaration.of_system(replace(system, lower=lower, upper=upper)))
-    (point,) = project_rows(nearby, np.nan_to_num(target)[None], "euclidean").points
+    (point,) = project_flat(nearby, np.nan_to_num(target)[None], "euclidean").points
     return np.where(room > 0, point, target)
 
 

@@ -7,18 +7,19 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from polyproj.arrays import Ints, all_true
-from polyproj.errors import InfeasibleError, InputError, SolverError, renumbered
-from polyproj.geometry import Geometry
-from polyproj.oracles.methods import conic, oracle, polyhedral, specialized
-from polyproj.oracles.methods.domain import raise_if_empty, require_nonnegative
-from polyproj.oracles.methods.problem import METHOD_NAMES, Problem, Solution
-from polyproj.oracles.outputs import require_outputs
+from polyproj.core.arrays import Ints, all_true
+from polyproj.core.errors import InfeasibleError, InputError, SolverError, reporting_examples
+from polyproj.core.geometry import Geometry
+from polyproj.oracles.methods import oracle, polyhedral, specialized
 from polyproj.oracles.recognition import Block, blocks_of, join_blocks
 from polyproj.sets.base import ConvexSet
-from polyproj.sets.chain import Chain
 from polyproj.sets.hull import Hull
+from polyproj.sets.named.chain import Chain
+from polyproj.sets.outputs import require_outputs
 from polyproj.sets.polytope import Polytope
+from polyproj.solvers.conic import polyhedra as conic
+from polyproj.solvers.domain import raise_if_empty, require_nonnegative
+from polyproj.solvers.problem import METHOD_NAMES, Problem, Solution
 
 METHODS: dict[str, ModuleType] = {m.NAME: m for m in (specialized, polyhedral, oracle, conic)}
 
@@ -66,7 +67,7 @@ def _hand_down(problem: Problem, names: list[str], state: dict[Any, Any]) -> Sol
     _raise_if_infeasible(problem, rows)
     if not _from_first_that_applies(problem, later):
         raise SolverError(_describe_failure(name, attempt.residual[rows]), row=int(rows[0]))
-    with renumbered(rows.__getitem__):
+    with reporting_examples(rows.__getitem__):
         rest = _hand_down(problem.take(rows), later, {})
     solution.points[rows], solution.residual[rows] = rest.points, rest.residual
     solution.method[rows] = rest.method
@@ -140,7 +141,7 @@ def _solve_blocks(
     for number, block in enumerate(blocks):
         n_copies = len(block.columns)
         try:
-            with renumbered(n_copies.__rfloordiv__):
+            with reporting_examples(n_copies.__rfloordiv__):
                 part = solve(problem.on_block(block), method, state.get(number, {}))
         except InfeasibleError as error:
             if isinstance(error.row, int):  # Say it again in the user's own names.

@@ -8,17 +8,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from polyproj.arrays import Batch, Floats, Ints
+from polyproj.core.arrays import Batch, Floats, Ints
+from polyproj.core.errors import (
+    InfeasibleError,
+    InputError,
+    PolyprojError,
+    SolverError,
+    reporting_examples,
+)
+from polyproj.core.lazy import is_lazy
+from polyproj.core.limits import Limits
 from polyproj.dsl.system import LinearSystem
-from polyproj.errors import InfeasibleError, InputError, PolyprojError, SolverError, renumbered
-from polyproj.lazy import is_lazy
-from polyproj.oracles.linear.batch import maximize_rows
-from polyproj.oracles.linear.conflicts import explain_empty
-from polyproj.oracles.linear.enumeration import are_outputs
-from polyproj.oracles.linear.rows import Limits, relaxed
-from polyproj.oracles.listed import best_of_list
-from polyproj.oracles.outputs import output_dtype, output_system, registered_outputs
-from polyproj.oracles.per_example import (
+from polyproj.oracles.recognition import blocks_of, join_blocks
+from polyproj.oracles.routes import argmax_route, few_outputs
+from polyproj.sets.base import ConvexSet, as_points, is_built_in
+from polyproj.sets.batch import (
     PerExample,
     Sets,
     Siblings,
@@ -28,10 +32,13 @@ from polyproj.oracles.per_example import (
     covering_sets,
     read_sets,
 )
-from polyproj.oracles.recognition import blocks_of, join_blocks
-from polyproj.oracles.routes import argmax_route, few_outputs
-from polyproj.sets.base import ConvexSet, as_points, is_built_in
 from polyproj.sets.hull import Hull
+from polyproj.sets.outputs import output_dtype, output_system, registered_outputs
+from polyproj.solvers.linear.batch import maximize_batch
+from polyproj.solvers.linear.checks import relaxed
+from polyproj.solvers.linear.conflicts import explain_empty
+from polyproj.solvers.linear.enumeration import are_outputs
+from polyproj.solvers.listed import best_of_list
 
 _INEXACT = 2.0**53
 # Outputs, and by how much the value of each may fall short of the best.
@@ -97,7 +104,7 @@ def argmax(
 
     def run(own: ConvexSet, scores: ArrayLike) -> tuple[Any, Floats]:
         batch = as_points(own, scores, "scores", allow="masks")
-        with batch.naming_rows():
+        with batch.reporting_positions():
             points, gaps = _diagnosed(own, batch.rows, relax, time_limit)
         outputs = batch.restore(points) if relax else restore_outputs(own, batch, points)
         return outputs, gaps.reshape(batch.batch_shape)
@@ -115,7 +122,7 @@ def argmax(
     return outputs  # type: ignore[no-any-return]
 
 
-def argmax_rows(convex_set: ConvexSet, scores: Floats, *, relax: bool = False) -> Floats:
+def argmax_flat(convex_set: ConvexSet, scores: Floats, *, relax: bool = False) -> Floats:
     """Return the best output for each flat row of scores, as float64."""
     return _diagnosed(convex_set, scores, relax, None)[0]
 
@@ -170,7 +177,7 @@ def _of_siblings(sets: Siblings, scores: Floats, relax: bool, time_limit: float 
             return best_of_list(sets, scores), np.zeros(len(scores))
         limits = Limits._make(limit[sets.members] for limit in sets.family.limits)
         system = envelope._linear_system()
-        return maximize_rows(system, scores, relax=relax, time_limit=time_limit, limits=limits)
+        return maximize_batch(system, scores, relax=relax, time_limit=time_limit, limits=limits)
     except InfeasibleError as error:
         explained = _explained(error, sets, scores, relax)
         explained.row = error.row  # An empty set is the fault of its own row here.
@@ -193,7 +200,7 @@ def _maximize(
         return best_of_list(convex_set, scores), np.zeros(len(scores))
     system = output_system(convex_set)
     assert system is not None
-    return maximize_rows(system, scores, relax=relax, time_limit=time_limit)
+    return maximize_batch(system, scores, relax=relax, time_limit=time_limit)
 
 
 def _over_hull(convex_set: ConvexSet, scores: Floats, time_limit: float | None) -> _Found:
@@ -201,16 +208,16 @@ def _over_hull(convex_set: ConvexSet, scores: Floats, time_limit: float | None) 
     masked, system = scores == -np.inf, output_system(convex_set)
     if not masked.any() or (system is not None and not system.integer.any()):
         return _maximize(convex_set, scores, False, time_limit)
-    from polyproj.oracles.hulls.cuts import best_average
-    from polyproj.oracles.hulls.fixed import never_negative
+    from polyproj.solvers.min_norm.cuts import best_average
+    from polyproj.solvers.min_norm.fixed import never_negative
 
     points, gaps = np.empty(scores.shape), np.zeros(len(scores))
     is_cut = (masked & ~never_negative(convex_set)).any(axis=1)
     whole = np.flatnonzero(~is_cut)
-    with renumbered(whole.__getitem__):
+    with reporting_examples(whole.__getitem__):
         points[whole], gaps[whole] = _maximize(convex_set, scores[whole], False, time_limit)
     for row in np.flatnonzero(is_cut).tolist():
-        with renumbered(row.__add__):
+        with reporting_examples(row.__add__):
             points[row] = best_average(convex_set, scores[row])
     return points, gaps
 
@@ -224,8 +231,8 @@ def _by_registered(
     if len(unfinished):
         if system is None:
             raise _no_answer(convex_set, scores, int(unfinished[0]))
-        with renumbered(unfinished.__getitem__):
-            handed_down = maximize_rows(
+        with reporting_examples(unfinished.__getitem__):
+            handed_down = maximize_batch(
                 system, scores[unfinished], relax=relax, time_limit=time_limit
             )
         points[unfinished], gaps[unfinished] = handed_down
@@ -260,7 +267,7 @@ def _by_blocks(
     maximize = _diagnosed if output_system(convex_set) is None else _maximize
     for block in blocks:
         n_copies = len(block.columns)
-        with renumbered(n_copies.__rfloordiv__):
+        with reporting_examples(n_copies.__rfloordiv__):
             block_points, block_gaps = maximize(block.set, block.gather(scores), relax, time_limit)
         points.append(block_points)
         gaps += block_gaps.reshape(len(scores), n_copies).sum(axis=1)

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from polyproj.arrays import EPSILON, Bools, Floats
+from polyproj.core.arrays import EPSILON, Bools, Floats
+from polyproj.core.errors import InfeasibleError, InputError, OutsideSetError
+from polyproj.core.lazy import is_lazy
+from polyproj.core.memo import per_set
 from polyproj.dsl.rounding import sum_precision
 from polyproj.dsl.system import LinearSystem
-from polyproj.errors import InfeasibleError, InputError, OutsideSetError
-from polyproj.lazy import is_lazy
-from polyproj.oracles.grouping import Family
-from polyproj.oracles.linear.conflicts import conflict_at
-from polyproj.oracles.linear.rows import coefficient_range
-from polyproj.oracles.memo import per_set
-from polyproj.oracles.per_example import (
+from polyproj.oracles.projection import project_flat
+from polyproj.oracles.recognition import blocks_of
+from polyproj.sets.base import ConvexSet, as_points
+from polyproj.sets.batch import (
     PerExample,
     Sets,
     Siblings,
@@ -27,11 +27,11 @@ from polyproj.oracles.per_example import (
     by_shape,
     read_sets,
 )
-from polyproj.oracles.projection import project_rows
-from polyproj.oracles.recognition import blocks_of
-from polyproj.sets.base import ConvexSet, as_points
+from polyproj.sets.grouping import Family
 from polyproj.sets.polytope import Polytope
 from polyproj.sets.product import Product
+from polyproj.solvers.linear.checks import coefficient_range
+from polyproj.solvers.linear.conflicts import conflict_at
 
 DEFAULT_TOL = 1e-8
 _BLOCK_ENTRIES = 1_000_000
@@ -72,14 +72,14 @@ def contains(convex_set: Sets, /, u: ArrayLike, *, tol: float = DEFAULT_TOL) -> 
     def run(own: ConvexSet, u: ArrayLike) -> Any:
         batch = as_points(own, u, "u")
         precision = max(EPSILON, float(np.finfo(batch.dtype).eps))
-        with batch.naming_rows():
+        with batch.reporting_positions():
             inside = violations(own, batch.rows, precision) <= tol
         return inside.reshape(batch.batch_shape)[()]
 
     return by_shape(run, read_sets(convex_set), u=u)
 
 
-def inside_rows(
+def contains_flat(
     convex_set: ConvexSet, rows: Floats, tol: float = DEFAULT_TOL, precision: float = EPSILON
 ) -> Bools:
     """Tell which flat rows lie in the set."""
@@ -207,7 +207,7 @@ def _worst_violation(system: LinearSystem, point: Floats) -> str:
 def _distances(convex_set: ConvexSet, rows: Floats) -> Floats:
     distinct, copies = np.unique(rows, axis=0, return_inverse=True)
     try:
-        nearest = project_rows(convex_set, distinct, "euclidean").points
+        nearest = project_flat(convex_set, distinct, "euclidean").points
     except InfeasibleError:
         return np.full(len(rows), np.inf)
     return np.asarray(np.abs(nearest - distinct).max(axis=1)[copies.ravel()])

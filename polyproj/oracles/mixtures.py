@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from polyproj.arrays import EPSILON, Floats
-from polyproj.errors import OutsideSetError, SolverError, renumbered
+from polyproj.core.arrays import EPSILON, Floats
+from polyproj.core.errors import OutsideSetError, SolverError, reporting_examples
 from polyproj.oracles.maximization import common_dtype
 from polyproj.oracles.membership import DEFAULT_TOL
-from polyproj.oracles.outputs import is_output, output_system, require_outputs
-from polyproj.oracles.peeling import Mixture, peel
-from polyproj.oracles.per_example import Sets, by_set, by_shape, read_sets
 from polyproj.sets.base import ConvexSet, as_points
+from polyproj.sets.batch import Sets, by_set, by_shape, read_sets
+from polyproj.sets.outputs import is_output, output_system, require_outputs
+from polyproj.solvers.peeling import Mixture, peel
 
 _NEGLIGIBLE_WEIGHT = 1e-14
 
@@ -59,7 +59,7 @@ def mixture(convex_set: Sets, /, u: ArrayLike) -> tuple[NDArray[Any], Floats]:
 def _mixture(convex_set: ConvexSet, u: ArrayLike) -> tuple[NDArray[Any], Floats]:
     batch = as_points(convex_set, u, "u")
     precision = max(EPSILON, float(np.finfo(batch.dtype).eps))
-    with batch.naming_rows():
+    with batch.reporting_positions():
         found = by_set(partial(_mixtures, precision=precision), convex_set, batch.rows)
     most = max((len(own) for _, own in found), default=1)
     outputs, weights = np.empty((len(found), most, convex_set.size)), np.zeros((len(found), most))
@@ -73,7 +73,7 @@ def _mixture(convex_set: ConvexSet, u: ArrayLike) -> tuple[NDArray[Any], Floats]
 
 
 def _mixtures(convex_set: ConvexSet, points: Floats, precision: float) -> NDArray[np.object_]:
-    from polyproj.oracles.hulls.search import parts
+    from polyproj.solvers.min_norm.search import parts
 
     require_outputs(convex_set)
     found = np.fromiter(((point[None], np.ones(1)) for point in points), object, len(points))
@@ -82,7 +82,7 @@ def _mixtures(convex_set: ConvexSet, points: Floats, precision: float) -> NDArra
         fractional = fractional[~is_output(convex_set, points)]
     for part in parts(len(fractional), convex_set.size):
         rows = fractional[part]
-        with renumbered(rows.__getitem__):
+        with reporting_examples(rows.__getitem__):
             found[rows] = _decompose(convex_set, points[rows], precision)
     return found
 
@@ -94,14 +94,14 @@ def _decompose(convex_set: ConvexSet, points: Floats, precision: float) -> NDArr
     errors = np.abs([weights @ outputs for outputs, weights in found] - points).max(axis=1)
     is_empty = [not len(weights) for _, weights in found]
     if len(left := np.flatnonzero(~(errors <= tols) | is_empty)):
-        with renumbered(left.__getitem__):
+        with reporting_examples(left.__getitem__):
             found[left] = np.fromiter(_searched(convex_set, points[left], tols[left]), object)
     return found
 
 
 def _searched(convex_set: ConvexSet, points: Floats, tols: Floats) -> list[Mixture]:
     """Project each point on the hull of the outputs, and return the vertices that this took."""
-    from polyproj.oracles.hulls.search import Search
+    from polyproj.solvers.min_norm.search import Search
 
     search = Search(convex_set, points, np.ones(points.shape), np.zeros(points.shape, dtype=bool))
     search.run(np.arange(len(points)), 0.0)

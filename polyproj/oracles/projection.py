@@ -9,15 +9,15 @@ from typing import Any, Literal, overload
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from polyproj.arrays import Batch, Floats
-from polyproj.errors import InputError, InputTypeError
-from polyproj.geometry import Geometry, check_geometry
-from polyproj.kernels.threads import thread_limit
-from polyproj.lazy import is_lazy, refuse_options
-from polyproj.oracles.methods.problem import METHOD_NAMES, Problem, Solution
+from polyproj.core.arrays import Batch, Floats
+from polyproj.core.chunks import thread_limit
+from polyproj.core.errors import InputError, InputTypeError
+from polyproj.core.geometry import Geometry, check_geometry
+from polyproj.core.lazy import is_lazy, refuse_options
 from polyproj.oracles.methods.siblings import solve
-from polyproj.oracles.per_example import Sets, by_partition, by_shape, read_sets
 from polyproj.sets.base import ConvexSet, as_points
+from polyproj.sets.batch import Sets, by_partition, by_shape, read_sets
+from polyproj.solvers.problem import METHOD_NAMES, Problem, Solution
 
 _METHOD_NAMES = np.array(METHOD_NAMES)
 # The number of rows, their shape and the geometry: what a warm start must have in common.
@@ -139,7 +139,7 @@ def project(  # type: ignore[misc]
         problem = Problem(own, geometry, batch.rows, batch.masked, tol=tol, solver=solver)
         origin = (len(batch.rows), own.shape, geometry)
         state = {} if warm_start is None else _state_of(warm_start, origin)
-        with batch.naming_rows():
+        with batch.reporting_positions():
             solution = solve(problem, method, state)
         states[origin] = solution.state
         points, shape = _restored(batch, solution.points), batch.batch_shape
@@ -153,7 +153,7 @@ def project(  # type: ignore[misc]
     return points, ProjectionInfo(names, residual, states)
 
 
-def project_rows(
+def project_flat(
     convex_set: ConvexSet,
     scores: Floats,
     geometry: Geometry,
@@ -194,7 +194,7 @@ def _check_options(
     if solver is not None:
         if method not in ("auto", "cvxpy"):
             raise InputError(f"solver names a CVXPY solver, which method={method!r} does not use")
-        from polyproj.oracles.methods.conic_model import check_solver
+        from polyproj.solvers.conic.polyhedral_model import check_solver
 
         solver = check_solver(solver)
     return None if tol is None else float(tol), solver

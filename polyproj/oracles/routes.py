@@ -5,12 +5,12 @@ from typing import Literal
 
 import numpy as np
 
-from polyproj.arrays import Floats
-from polyproj.oracles.outputs import has_outputs, list_outputs, output_system, require_outputs
+from polyproj.core.arrays import Floats
 from polyproj.oracles.recognition import blocks_of, is_own_hull
-from polyproj.oracles.registry import registered_argmax
 from polyproj.sets.base import ConvexSet
 from polyproj.sets.hull import Hull, given_vertices, outputs_owner
+from polyproj.sets.outputs import has_outputs, list_outputs, output_system, require_outputs
+from polyproj.sets.registry import registered_argmax
 
 # Up to here, scoring every output takes less time than one call to the solver.
 _MAX_OUTPUTS = 8192

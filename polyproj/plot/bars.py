@@ -4,8 +4,8 @@ import math
 
 from matplotlib.ticker import EngFormatter
 
+from polyproj.core.errors import InputTypeError
 from polyproj.diagnostics.comparison import Comparison, Record
-from polyproj.errors import InputTypeError
 from polyproj.plot.canvas import Axes, axes_for, plain
 
 

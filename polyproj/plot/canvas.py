@@ -7,10 +7,10 @@ import matplotlib as mpl
 import numpy as np
 from numpy.typing import ArrayLike
 
-from polyproj.arrays import Floats, as_numbers
+from polyproj.core.arrays import Floats, as_numbers
+from polyproj.core.errors import InputError, InputTypeError
 from polyproj.diagnostics.tables import title_of
 from polyproj.dsl.axes import entry_index
-from polyproj.errors import InputError, InputTypeError
 from polyproj.sets.base import ConvexSet, as_points, axis_names
 
 Axes = Any

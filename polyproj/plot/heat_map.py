@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
+from polyproj.core.errors import InputError
 from polyproj.dsl.axes import entry_index
-from polyproj.errors import InputError
 from polyproj.plot.canvas import Axes, axes_for, plain
 from polyproj.sets.base import ConvexSet, as_points, axis_names, check_is_set
 

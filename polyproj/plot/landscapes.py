@@ -7,9 +7,9 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from polyproj.arrays import Floats
-from polyproj.errors import InputError
-from polyproj.geometry import Geometry
+from polyproj.core.arrays import Floats
+from polyproj.core.errors import InputError
+from polyproj.core.geometry import Geometry
 from polyproj.losses.base import SurrogateLoss
 from polyproj.losses.projection import ProjectionLoss
 from polyproj.plot.canvas import (

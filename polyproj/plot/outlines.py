@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import ConvexHull
 
-from polyproj.arrays import Bools, Floats, Ints
+from polyproj.core.arrays import Bools, Floats, Ints
 from polyproj.diagnostics.survey import survey
-from polyproj.oracles.projection import project_rows
+from polyproj.oracles.projection import project_flat
 from polyproj.sets.base import ConvexSet
 
 _FAR = 1e3  # In radii of the set.
@@ -86,7 +86,7 @@ class Outline:
 
 def nearest(convex_set: ConvexSet, points: Floats) -> Floats:
     """Return the Euclidean projections of flat rows."""
-    return project_rows(convex_set, np.ascontiguousarray(points), "euclidean").points
+    return project_flat(convex_set, np.ascontiguousarray(points), "euclidean").points
 
 
 def whole_outline(convex_set: ConvexSet) -> Outline | None:

@@ -6,7 +6,7 @@ from matplotlib.colors import to_rgba
 from matplotlib.ticker import MaxNLocator
 from mpl_toolkits.mplot3d.art3d import Line3DCollection, Poly3DCollection
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
 from polyproj.plot.canvas import Axes, entry_label
 from polyproj.plot.outlines import Outline, clipped, nearest, outline_near
 from polyproj.sets.base import ConvexSet

@@ -7,10 +7,9 @@ from matplotlib.colors import to_rgba
 from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
-from polyproj.arrays import Floats
-from polyproj.errors import InputError
-from polyproj.geometry import Geometry, check_geometry
-from polyproj.oracles.outputs import has_outputs, list_outputs
+from polyproj.core.arrays import Floats
+from polyproj.core.errors import InputError
+from polyproj.core.geometry import Geometry, check_geometry
 from polyproj.oracles.projection import project
 from polyproj.plot.canvas import (
     INK,
@@ -25,6 +24,7 @@ from polyproj.plot.canvas import (
 from polyproj.plot.outlines import whole_outline
 from polyproj.plot.regions import draw_region, frame, landmarks, window_around
 from polyproj.sets.base import ConvexSet, as_points, check_is_set
+from polyproj.sets.outputs import has_outputs, list_outputs
 
 _MOST_OUTPUTS = 500
 

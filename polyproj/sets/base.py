@@ -5,11 +5,11 @@ from functools import cached_property
 from numbers import Integral
 from typing import Any, Self
 
-from polyproj.arrays import Allowed, Batch, Ints, as_batch, as_scalar
+from polyproj.core.arrays import Allowed, Batch, Ints, as_batch, as_scalar
+from polyproj.core.errors import InputError, InputTypeError
+from polyproj.core.frames import aligned
 from polyproj.dsl.axes import AxisNames
 from polyproj.dsl.system import LinearSystem
-from polyproj.errors import InputError, InputTypeError
-from polyproj.frames import aligned
 
 _FIRST = "the first argument"
 

@@ -8,9 +8,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
+from polyproj.core.errors import InputError, InputTypeError
 from polyproj.dsl.system import Labels, LinearSystem
-from polyproj.errors import InputError, InputTypeError
 from polyproj.sets.base import ConvexSet
 
 

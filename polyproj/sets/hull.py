@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from polyproj.arrays import Floats, as_batch, as_numbers, read_only
+from polyproj.core.arrays import Floats, as_batch, as_numbers, read_only
+from polyproj.core.errors import InputError, InputTypeError
 from polyproj.dsl.system import Labels, LinearSystem
-from polyproj.errors import InputError, InputTypeError
 from polyproj.sets.base import ConvexSet, check_is_set
 from polyproj.sets.cones import ConicSet
-from polyproj.sets.reals import Reals
+from polyproj.sets.named.reals import Reals
 
 
 class Hull(ConvexSet):

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from polyproj.core.errors import InputError, InputTypeError
+from polyproj.core.frames import aligned, axis_labels
 from polyproj.dsl.declaration import Declaration
 from polyproj.dsl.labelled import names_of
 from polyproj.dsl.operands import as_constant
@@ -14,8 +16,6 @@ from polyproj.dsl.printing import as_html, as_text
 from polyproj.dsl.rules import between
 from polyproj.dsl.system import LinearSystem
 from polyproj.dsl.variables import Variable, read_bound
-from polyproj.errors import InputError, InputTypeError
-from polyproj.frames import aligned, axis_labels
 from polyproj.sets.base import ConvexSet
 
 

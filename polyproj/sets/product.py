@@ -3,14 +3,14 @@
 from functools import cached_property
 from typing import Any
 
+from polyproj.core.errors import InputError
 from polyproj.dsl.axes import preview
 from polyproj.dsl.declaration import Declaration
 from polyproj.dsl.joining import side_by_side
 from polyproj.dsl.system import LinearSystem
 from polyproj.dsl.variables import Variable, new_key
-from polyproj.errors import InputError
 from polyproj.sets.base import ConvexSet, check_is_set
-from polyproj.sets.permutahedron import Permutahedron
+from polyproj.sets.named.permutahedron import Permutahedron
 from polyproj.sets.polytope import Polytope
 
 

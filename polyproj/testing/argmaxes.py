@@ -4,16 +4,16 @@ from functools import partial
 
 import numpy as np
 
-from polyproj.arrays import EPSILON, Floats
-from polyproj.errors import InfeasibleError, UnboundedError
-from polyproj.oracles.linear.program import LinearProgram
-from polyproj.oracles.maximization import argmax_rows
-from polyproj.oracles.outputs import has_outputs, is_output, registered_outputs
+from polyproj.core.arrays import EPSILON, Floats
+from polyproj.core.errors import InfeasibleError, UnboundedError
+from polyproj.oracles.maximization import argmax_flat
 from polyproj.oracles.routes import argmax_route
 from polyproj.sets.base import ConvexSet
 from polyproj.sets.hull import Hull, outputs_owner
-from polyproj.sets.permutahedron import Permutahedron
+from polyproj.sets.named.permutahedron import Permutahedron
+from polyproj.sets.outputs import has_outputs, is_output, registered_outputs
 from polyproj.sets.polytope import Polytope
+from polyproj.solvers.linear.program import LinearProgram
 from polyproj.testing.inputs import masked_inputs, plain_inputs
 from polyproj.testing.report import Examiner, Inputs
 
@@ -52,7 +52,7 @@ def _answers(convex_set: ConvexSet, scores: Floats) -> Floats:
     if argmax_route(convex_set).name == "specialized":
         return registered_outputs(convex_set, np.ascontiguousarray(scores))
     try:
-        return argmax_rows(convex_set, scores)
+        return argmax_flat(convex_set, scores)
     except (InfeasibleError, UnboundedError):
         if len(scores) == 1:
             return np.full(scores.shape, np.nan)

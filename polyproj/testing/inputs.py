@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
 from polyproj.testing.report import Inputs
 
 _SCALES = (1.0, 0.3, 3.0, 1e-2, 1e-6, 30.0, 1e3, 1e5, 1e8)

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polyproj.arrays import EPSILON, Floats
+from polyproj.core.arrays import EPSILON, Floats
+from polyproj.core.errors import SolverError
+from polyproj.core.geometry import Geometry
 from polyproj.diagnostics.choices import projection_choice, whole_set_methods
 from polyproj.diagnostics.evidence import ascent, best_rival, least_error, violation
-from polyproj.errors import SolverError
-from polyproj.geometry import Geometry
 from polyproj.oracles.dispatch import METHODS, solve, split
 from polyproj.oracles.methods import specialized
-from polyproj.oracles.methods.problem import DEFAULT_TOL, Problem
 from polyproj.sets.base import ConvexSet
+from polyproj.solvers.problem import DEFAULT_TOL, Problem
 from polyproj.testing.inputs import masked_inputs, plain_inputs
 from polyproj.testing.report import Examiner, Inputs, distance
 

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
 from polyproj.diagnostics.tables import describe_error, html_table, text_table
 
 _MOST_ENTRIES_SHOWN = 200

@@ -3,10 +3,10 @@
 import math
 from numbers import Real
 
+from polyproj.core.errors import InputError
+from polyproj.core.geometry import GEOMETRIES
 from polyproj.diagnostics.survey import survey
 from polyproj.diagnostics.tables import title_of
-from polyproj.errors import InputError
-from polyproj.geometry import GEOMETRIES
 from polyproj.oracles.recognition import blocks_of
 from polyproj.sets.base import ConvexSet, check_is_set, is_built_in
 from polyproj.testing.argmaxes import check_argmax

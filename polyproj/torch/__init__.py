@@ -3,7 +3,7 @@
 The work is done on the host in float64: tensors on an accelerator are copied there and back.
 """
 
-from polyproj.host import missing
+from polyproj.frameworks import missing
 
 try:
     import torch  # noqa: F401

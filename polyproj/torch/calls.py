@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
-from polyproj import host
-from polyproj.errors import InputError, InputTypeError
-from polyproj.host import Evaluator, Multiplier, Operation, Projector
-from polyproj.oracles.per_example import PerExample
+from polyproj import frameworks
+from polyproj.core.errors import InputError, InputTypeError
+from polyproj.frameworks import Evaluator, Multiplier, Operation, Projector
+from polyproj.sets.batch import PerExample
 from polyproj.torch.running import OPERATIONS, key_of, run
 
 
@@ -41,7 +41,7 @@ if torch.__version__ < "2.12":  # Its compiler cannot pass a set to `key_of`: br
 
 
 def _call(operation: Operation, *tensors: Tensor) -> Tensor:
-    host.batch_shape(operation.set, tuple(tensors[0].shape))  # Before vmap adds its own axis.
+    frameworks.batch_shape(operation.set, tuple(tensors[0].shape))  # Before vmap adds its own axis.
     return _Call.apply(operation, *tensors)[0]
 
 
@@ -77,7 +77,7 @@ class _Call(torch.autograd.Function):
             _require_constant_jacobian(operation, scores_vary=needed[1])
             return None, None, None, None, _multiply(operation, scores, *saved, cotangent)
         if needed[2]:
-            raise InputError(host.NO_TARGET_GRADIENT)
+            raise InputError(frameworks.NO_TARGET_GRADIENT)
         weights = cotangent[(..., *[None] * (scores.ndim - cotangent.ndim))]
         return None, weights * _LastDerivative.apply(*saved, scores), None
 
@@ -86,9 +86,9 @@ class _Call(torch.autograd.Function):
         operation, (scores, *saved) = ctx.operation, ctx.saved_tensors
         if isinstance(operation, Evaluator):
             if of_others[0] is not None:
-                raise InputError(host.NO_TARGET_GRADIENT)
+                raise InputError(frameworks.NO_TARGET_GRADIENT)
             terms = of_scores * _LastDerivative.apply(*saved, scores)
-            n_batch_axes = len(host.batch_shape(operation.set, tuple(scores.shape)))
+            n_batch_axes = len(frameworks.batch_shape(operation.set, tuple(scores.shape)))
             return terms.unsqueeze(-1).flatten(n_batch_axes).sum(-1), None
         if isinstance(operation, Projector):  # The Jacobian is symmetric.
             return _multiply(operation, scores, *saved, of_scores), None, None
@@ -126,7 +126,7 @@ def _multiply(operation: Projector | Multiplier, *tensors: Tensor) -> Tensor:
 def _require_constant_jacobian(operation: Multiplier, *, scores_vary: bool) -> None:
     """Refuse KL. The Euclidean projection is piecewise affine, so its second derivative is 0."""
     if scores_vary and operation.geometry == "kl":
-        raise InputError(host.NO_KL_CURVATURE)
+        raise InputError(frameworks.NO_KL_CURVATURE)
 
 
 class _LastDerivative(torch.autograd.Function):
@@ -144,6 +144,6 @@ class _LastDerivative(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *derivatives: Any) -> Any:
-        raise InputError(host.NO_LOSS_HESSIAN)
+        raise InputError(frameworks.NO_LOSS_HESSIAN)
 
     jvp = backward

@@ -6,12 +6,12 @@ import torch
 from torch import Tensor, nn
 
 import polyproj as pp
-from polyproj.arrays import as_numbers
-from polyproj.errors import InputError
-from polyproj.host import Evaluator, FrameworkLoss
+from polyproj.core.arrays import as_numbers
+from polyproj.core.errors import InputError
+from polyproj.frameworks import Evaluator, FrameworkLoss
 from polyproj.losses.base import SurrogateLoss
 from polyproj.losses.classes import by_name
-from polyproj.oracles.per_example import PerExample, Sets, in_entry_orders
+from polyproj.sets.batch import PerExample, Sets, in_entry_orders
 from polyproj.torch.calls import call, widened
 
 Reduction = Literal["mean", "sum", "none"]

@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from polyproj.geometry import Geometry, check_geometry
-from polyproj.host import Projector, map_lists
-from polyproj.oracles.per_example import PerExample, Sets, read_sets
+from polyproj.core.geometry import Geometry, check_geometry
+from polyproj.frameworks import Projector, map_lists
 from polyproj.sets.base import ConvexSet
+from polyproj.sets.batch import PerExample, Sets, read_sets
 from polyproj.torch.calls import call, widened
 
 

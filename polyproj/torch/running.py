@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from polyproj.host import Array, Operation
+from polyproj.frameworks import Array, Operation
 from polyproj.losses.targets import keeping_precision
 
 # A graph holds no Python object, so it names its operations by these keys.

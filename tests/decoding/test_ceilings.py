@@ -9,11 +9,11 @@ from numpy.testing import assert_allclose
 import polyproj as pp
 from polyproj.decoding import encodings
 from polyproj.decoding.ceilings import ceilings
-from polyproj.oracles.outputs import output_system
+from polyproj.sets.outputs import output_system
 
 
 def test_token_hamming_on_a_constrained_chain_needs_no_argmax(monkeypatch, rng):
-    monkeypatch.delattr(encodings, "argmax_rows")
+    monkeypatch.delattr(encodings, "argmax_flat")
     chain = pp.Chain(25, 17)
     loss = pp.TargetLoss.of(chain.subject_to([chain.variable[:, :, 0].sum() <= 3]), "token_hamming")
     left, right = rng.integers(1, 17, (2, 5, 25))

@@ -7,7 +7,7 @@ import pytest
 import polyproj as pp
 from polyproj.diagnostics import timing
 from polyproj.oracles.dispatch import METHODS
-from polyproj.oracles.presolve import presolve
+from polyproj.solvers.presolve import presolve
 from tests.diagnostics import sets
 
 

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import polyproj as pp
-from polyproj import memory
+from polyproj.core import memory
 
 X = np.random.default_rng(0).normal(size=(60, 3))
 RANKS, SETS = rankdata(X, axis=1).astype(int), (X > 0).astype(int)

@@ -11,8 +11,8 @@ from sklearn.preprocessing import scale
 from sklearn.svm import LinearSVC
 
 import polyproj as pp
+from polyproj.core import chunks
 from polyproj.estimators import curvature, whitening
-from polyproj.losses import blocks
 from tests.estimators.tasks import make_task, objective
 from tests.losses.small_sets import SETS, all_outputs, flat
 
@@ -163,7 +163,7 @@ def test_the_paths_for_large_problems_agree(surrogate, monkeypatch):
     X, Y = make_task(SETS["topics"])
     model = pp.StructuredPredictor(SETS["topics"], alpha=0.1, surrogate=surrogate, tol=1e-7)
     expected, predictions = model.fit(X, Y).objective_, model.predict(X)
-    monkeypatch.setattr(blocks, "_BLOCK_ENTRIES", 100)
+    monkeypatch.setattr(chunks, "_CHUNK_ENTRIES", 100)
     monkeypatch.setattr(whitening, "_MOST_WHITENED", 0)
     monkeypatch.setattr(curvature, "_MOST_BLOCK_ENTRIES", 0)
     assert_array_equal(model.predict(X), predictions)

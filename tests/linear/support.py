@@ -6,8 +6,8 @@ from fractions import Fraction
 import numpy as np
 
 import polyproj as pp
-from polyproj.oracles.linear.batch import maximize_rows
-from polyproj.oracles.linear.program import LinearProgram
+from polyproj.solvers.linear.batch import maximize_batch
+from polyproj.solvers.linear.program import LinearProgram
 
 
 def exact_outputs(A, lower, upper, values=(0, 1)):
@@ -39,7 +39,7 @@ def by_solver(polytope, scores):
 def by_batch(polytope, scores):
     """Maximise with the compiled search and then HiGHS, also where the outputs are few."""
     scores = np.reshape(scores, (1, -1)).astype(float)
-    return maximize_rows(polytope._linear_system(), scores, relax=False, time_limit=None)[0][0]
+    return maximize_batch(polytope._linear_system(), scores, relax=False, time_limit=None)[0][0]
 
 
 def large_set(size=40, seed=0):

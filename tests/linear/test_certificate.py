@@ -7,7 +7,7 @@ import pytest
 import polyproj as pp
 from polyproj.kernels.linear.certificate import is_closed
 from polyproj.kernels.linear.search import allocate, search_batch
-from polyproj.oracles.linear.compiled import CompiledSearch
+from polyproj.solvers.linear.compiled import CompiledSearch
 from tests.linear.support import exact_outputs, random_rows
 
 

@@ -7,10 +7,10 @@ import pytest
 from scipy.optimize import Bounds, LinearConstraint, milp
 
 import polyproj as pp
+from polyproj.core.chunks import thread_limit
 from polyproj.kernels.linear import search
-from polyproj.kernels.threads import thread_limit
-from polyproj.oracles.linear import batch, compiled
-from polyproj.oracles.linear.compiled import CompiledSearch
+from polyproj.solvers.linear import batch, compiled
+from polyproj.solvers.linear.compiled import CompiledSearch
 from tests.linear.support import (
     SCORES,
     assert_best,
@@ -26,7 +26,7 @@ def system_of(*rows, **options):
 
 
 def maximize(system, scores, **options):
-    return batch.maximize_rows(system, scores, **{"relax": False, "time_limit": None} | options)[0]
+    return batch.maximize_batch(system, scores, **{"relax": False, "time_limit": None} | options)[0]
 
 
 def best_value(system, scores):

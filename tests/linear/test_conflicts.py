@@ -5,7 +5,7 @@ import pytest
 from scipy.optimize import linprog
 
 import polyproj as pp
-from polyproj.oracles.linear.conflicts import raise_if_empty
+from polyproj.solvers.linear.conflicts import raise_if_empty
 from tests.linear.support import exact_outputs
 
 

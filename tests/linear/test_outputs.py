@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import polyproj as pp
-from polyproj.oracles.outputs import has_outputs, is_binary, is_output, list_outputs
+from polyproj.sets.outputs import has_outputs, is_binary, is_output, list_outputs
 from tests.linear.support import exact_outputs, large_set, random_rows
 
 

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import polyproj as pp
-from polyproj.errors import InputError
+from polyproj.core.errors import InputError
 
 N, SIZE = 48, 4
 CUBE = pp.UnitCube(SIZE)
@@ -32,7 +32,7 @@ def task():
 
 @pytest.mark.parametrize("surrogate", SURROGATES)
 def test_every_surrogate_trains_and_predicts_on_each_rows_set(surrogate, monkeypatch):
-    monkeypatch.setattr("polyproj.losses.blocks._BLOCK_ENTRIES", 30 * SIZE)
+    monkeypatch.setattr("polyproj.core.chunks._CHUNK_ENTRIES", 30 * SIZE)
     X, Y, sets = task()
     model = pp.StructuredPredictor(CUBE, surrogate=surrogate, alpha=0.1).fit(X, Y, sets=sets)
     predicted, scores = model.predict(X, sets=sets), model.decision_function(X)

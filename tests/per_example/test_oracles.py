@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import polyproj as pp
-from polyproj.errors import InputError
+from polyproj.core.errors import InputError
 from tests.per_example.lists import (
     LISTS,
     N,
@@ -155,7 +155,7 @@ def test_sets_with_one_matrix_share_their_set_up(size, monkeypatch):
     monkeypatch.setattr("polyproj.oracles.maximization.argmax_route", refuse)
     for geometry in ("euclidean", "kl"):
         assert pp.ProjectionLoss(sets, geometry)(scores, targets).min() >= 0
-    monkeypatch.setattr("polyproj.oracles.derivatives.rows.multiply", refuse)
+    monkeypatch.setattr("polyproj.solvers.derivatives.normal_equations.multiply", refuse)
     assert pp.CompositionalLoss(sets)(scores, targets).min() >= 0
     assert_same(pp.decode(sets, 0.5 + np.array(scores)), targets)
 

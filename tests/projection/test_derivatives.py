@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import polyproj as pp
 from polyproj.oracles.derivatives import jacobian
-from polyproj.oracles.projection import project_rows
+from polyproj.oracles.projection import project_flat
 from tests.projection.forms import GENERAL_SETS, GEOMETRIES, simplex
 
 
@@ -244,8 +244,8 @@ def test_ties_give_a_symmetric_semidefinite_jacobian(name, geometry, rng):
 def test_a_loose_projection_still_finds_its_face(name, geometry, rng):
     convex_set = SETS[name]()
     scores, vector = rng.normal(size=(2, 20, convex_set.size))
-    loose = project_rows(convex_set, scores, geometry, tol=1e-5)
-    tight = project_rows(convex_set, scores, geometry)
+    loose = project_flat(convex_set, scores, geometry, tol=1e-5)
+    tight = project_flat(convex_set, scores, geometry)
     products = (jacobian(convex_set, scores, each, geometry)(vector) for each in (loose, tight))
     assert_allclose(*products, atol=1e-3)
 

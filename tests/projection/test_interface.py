@@ -15,7 +15,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import polyproj as pp
-from polyproj.oracles.methods import conic_model, polyhedral
+from polyproj.oracles.methods import polyhedral
+from polyproj.solvers.conic import polyhedral_model as conic_model
 from tests.projection.forms import GENERAL_SETS
 
 

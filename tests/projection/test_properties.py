@@ -6,7 +6,7 @@ import polyproj as pp
 from examples.benchmarks import stress
 from polyproj.kernels.exponential import exp
 from polyproj.kernels.jit import kernel
-from polyproj.oracles.projection import project_rows
+from polyproj.oracles.projection import project_flat
 from tests.projection.forms import GENERAL_SETS, GEOMETRIES, SOLVERS, optimality_gap
 
 
@@ -63,7 +63,7 @@ class TestGeneralSets:
         pinned[0, 1] = 0.25
         restricted = declared.subject_to([declared.variable.reshape(-1)[1] == 0.25])
         expected = pp.project(restricted, scores.reshape(declared.shape), geometry=geometry)
-        solution = project_rows(declared, scores, geometry, pinned=pinned)
+        solution = project_flat(declared, scores, geometry, pinned=pinned)
         assert_allclose(solution.points[0], expected.ravel(), atol=1e-9)
 
 

@@ -9,9 +9,9 @@ from scipy.optimize import brentq
 from scipy.special import entr, softmax
 
 import polyproj as pp
-from polyproj.oracles.cones.model import ConesModel
-from polyproj.oracles.cones.shapes import project_on_dual, violation
 from polyproj.sets.cones import Cone
+from polyproj.solvers.conic.model import ConesModel
+from polyproj.solvers.conic.shapes import project_on_dual, violation
 
 
 def ball(size=3):
@@ -97,7 +97,7 @@ def test_a_wrong_answer_is_not_returned(monkeypatch):
 
     honest = ConesModel.solve
     monkeypatch.setattr(ConesModel, "solve", wrong)
-    monkeypatch.setattr("polyproj.oracles.cones.conditions._MAX_STEPS", 0)
+    monkeypatch.setattr("polyproj.solvers.conic.conditions._MAX_STEPS", 0)
     with pytest.raises(pp.SolverError):
         pp.project(ball(), [3, 4, 0])
 

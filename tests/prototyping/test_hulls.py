@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import linprog
 
 import polyproj as pp
-from polyproj.oracles.projection import project_rows
+from polyproj.oracles.projection import project_flat
 from tests.prototyping.support import RIVAL_OUTPUTS, Searched, assert_nearest, binary_points, rivals
 
 FORMS = {
@@ -127,7 +127,7 @@ def test_pinned_entries(form, rng):
     scores, pinned = rng.normal(size=(9, 5)), np.full((9, 5), np.nan)
     pinned[:, 0], pinned[:3, 2] = np.tile([0, 1, 0.3], 3), 0.25
     hull = FORMS[form]()
-    points = project_rows(hull, scores, "euclidean", pinned=pinned).points
+    points = project_flat(hull, scores, "euclidean", pinned=pinned).points
     assert_nearest(RIVAL_OUTPUTS, scores, points, pinned)
     with pytest.raises(pp.OutsideSetError):
         pp.ProjectionLoss(hull)(np.zeros(5), [1, 1, np.nan, 0, 0])

@@ -3,10 +3,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import polyproj as pp
-from polyproj.oracles import peeling
-from polyproj.oracles.hulls import search
-from polyproj.oracles.maximization import argmax_rows
-from polyproj.oracles.outputs import is_output
+from polyproj.oracles.maximization import argmax_flat
+from polyproj.sets.outputs import is_output
+from polyproj.solvers import peeling
+from polyproj.solvers.min_norm import search
 from tests.prototyping.support import RIVAL_OUTPUTS, Searched, rivals
 
 
@@ -74,7 +74,7 @@ def test_a_point_of_the_relaxation_may_be_no_mixture():
 def test_a_large_assignment_takes_one_argmax_for_each_output(declared, n_terms, monkeypatch, rng):
     calls = []
     monkeypatch.delattr(search, "Search")
-    monkeypatch.setattr(peeling, "argmax_rows", lambda *a: calls.append(1) or argmax_rows(*a))
+    monkeypatch.setattr(peeling, "argmax_flat", lambda *a: calls.append(1) or argmax_flat(*a))
     y = pp.binary((42, 42))
     rules = [y.sum(axis=0) == 1, y.sum(axis=1) == 1]
     permutations = np.array([rng.permutation(np.eye(42)) for _ in range(n_terms)])

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import polyproj as pp
-from polyproj import memory
+from polyproj.core import memory
 from tests.scale.tasks import examples, tree
 
 

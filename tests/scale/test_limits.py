@@ -5,7 +5,8 @@ import pytest
 from scipy import sparse
 
 import polyproj as pp
-from polyproj import StructuredPredictor, memory
+from polyproj import StructuredPredictor
+from polyproj.core import memory
 
 N = 100_000
 TOO_LARGE = {

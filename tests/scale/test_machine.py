@@ -8,8 +8,7 @@ import joblib
 import pytest
 
 import polyproj as pp
-from polyproj import memory
-from polyproj.kernels import threads
+from polyproj.core import chunks, memory
 
 
 @pytest.mark.parametrize("answer", ["none", "indeterminate"])
@@ -29,12 +28,12 @@ def test_unknown_memory_refuses_nothing_but_a_container_s_limit(answer, monkeypa
 @pytest.mark.parametrize("n_jobs", [None, -1])
 def test_a_cpu_quota_of_one_core_starts_no_threads(n_jobs, monkeypatch):
     monkeypatch.setattr(joblib, "cpu_count", lambda: 1)
-    monkeypatch.setattr(threads, "_n_cores", threads._n_cores.__wrapped__)
-    monkeypatch.setattr(threads, "_WORTH_THREADS_SECONDS", 0.0)
+    monkeypatch.setattr(chunks, "_n_cores", chunks._n_cores.__wrapped__)
+    monkeypatch.setattr(chunks, "_WORTH_THREADS_SECONDS", 0.0)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     workers = set()
-    with threads.thread_limit(n_jobs):
-        threads.run_blocks(lambda rows: workers.add(threading.current_thread()), 100, 10_000)
+    with chunks.thread_limit(n_jobs):
+        chunks.run_chunks(lambda rows: workers.add(threading.current_thread()), 100, 10_000)
     assert workers == {threading.current_thread()}
 
 
@@ -43,7 +42,7 @@ def test_every_wait_for_a_thread_has_a_timeout(n_jobs, cost, monkeypatch):
     if threading.current_thread() is not threading.main_thread():
         pytest.skip("only the main thread hands a heavy row to another")
     waiting, timeouts = threading.Event(), []
-    wait, result = threads.wait, Future.result
+    wait, result = chunks.wait, Future.result
 
     def polled(futures, timeout=None):
         timeouts.append(timeout)
@@ -58,10 +57,10 @@ def test_every_wait_for_a_thread_has_a_timeout(n_jobs, cost, monkeypatch):
         if threading.current_thread() is not threading.main_thread():
             waiting.wait(10)
 
-    monkeypatch.setattr(threads, "wait", polled)
+    monkeypatch.setattr(chunks, "wait", polled)
     monkeypatch.setattr(Future, "result", finished_result)
-    monkeypatch.setattr(threads, "_WORTH_THREADS_SECONDS", 0.0)
-    with threads.thread_limit(n_jobs):
-        threads.run_blocks(work, 8, cost)
+    monkeypatch.setattr(chunks, "_WORTH_THREADS_SECONDS", 0.0)
+    with chunks.thread_limit(n_jobs):
+        chunks.run_chunks(work, 8, cost)
     assert timeouts
     assert None not in timeouts

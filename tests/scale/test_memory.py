@@ -6,15 +6,15 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import polyproj as pp
+from polyproj.core import chunks
 from polyproj.estimators import problem
-from polyproj.losses import blocks
 from tests.scale.tasks import examples, tree
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 
 def treat_as_large(monkeypatch):
-    monkeypatch.setattr(blocks, "_BLOCK_ENTRIES", 2**13)
+    monkeypatch.setattr(chunks, "_CHUNK_ENTRIES", 2**13)
     monkeypatch.setattr(problem, "_MOST_KEPT_MARGINALS", 0)
 
 

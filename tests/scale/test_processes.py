@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import polyproj as pp
-from polyproj.kernels.threads import run_blocks, thread_limit
+from polyproj.core.chunks import run_chunks, thread_limit
 from tests.scale.tasks import tree
 
 
@@ -62,7 +62,7 @@ def test_an_interrupt_does_not_wait_for_a_heavy_row(n_jobs, slow_row):
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with thread_limit(n_jobs), pytest.raises(KeyboardInterrupt):
-            run_blocks(work, 8, 10**9)
+            run_chunks(work, 8, 10**9)
     finally:
         signal.signal(signal.SIGINT, previous)
     assert not finished.is_set()
@@ -79,4 +79,4 @@ def test_an_interrupt_that_ecos_takes_is_passed_on(monkeypatch):
 
 def test_a_heavy_row_reports_its_error():
     with pytest.raises(ZeroDivisionError):
-        run_blocks(lambda rows: 1 / 0, 1, 10**9)
+        run_chunks(lambda rows: 1 / 0, 1, 10**9)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from polyproj.oracles.registry import registered_argmax, registered_projection
+from polyproj.sets.registry import registered_argmax, registered_projection
 
 SCALES = (1e-6, 1e-2, 1.0, 5.0, 30.0, 1e3, 1e8)
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import polyproj as pp
-from polyproj.geometry import GEOMETRIES
+from polyproj.core.geometry import GEOMETRIES
 from tests.specialized import twins
 from tests.specialized.helpers import SCALES, assert_close, awkward_scores, run_projection
 

@@ -7,7 +7,7 @@ import pytest
 from scipy.optimize import linprog
 
 import polyproj as pp
-from polyproj.geometry import GEOMETRIES
+from polyproj.core.geometry import GEOMETRIES
 from polyproj.kernels.sorting import descending_order
 from tests.specialized import twins
 from tests.specialized.helpers import assert_close, awkward_scores, run_projection

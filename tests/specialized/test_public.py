@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import polyproj as pp
-from polyproj.geometry import GEOMETRIES
+from polyproj.core.geometry import GEOMETRIES
 
 
 @pytest.mark.parametrize("geometry", GEOMETRIES)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polyproj.arrays import Floats, Ints
+from polyproj.core.arrays import Floats, Ints
 from polyproj.kernels.jit import kernel, routine
 from polyproj.kernels.vectors import (
     add_multiple,

@@ -8,7 +8,7 @@ conductances, with a leak from each column to ground.
 
 import numpy as np
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
 from polyproj.kernels.birkhoff.iterate import Iterate
 from polyproj.kernels.jit import inlined, routine
 from polyproj.kernels.vectors import add_multiple, copy, dot, fill, total

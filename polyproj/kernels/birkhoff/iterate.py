@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
 from polyproj.kernels.exponential import exp
 from polyproj.kernels.jit import kernel, routine, vector_routine
 from polyproj.kernels.vectors import fill, larger, largest_magnitude

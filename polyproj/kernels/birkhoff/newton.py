@@ -1,6 +1,6 @@
 """Damped Newton steps on the multipliers."""
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
 from polyproj.kernels.birkhoff.direction import find_direction
 from polyproj.kernels.birkhoff.iterate import Iterate, evaluate
 from polyproj.kernels.birkhoff.sinkhorn import rescale

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
 from polyproj.kernels.birkhoff.assignment import new_matching, subtract
 from polyproj.kernels.birkhoff.iterate import measure, new_iterate
 from polyproj.kernels.birkhoff.newton import converge

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
 from polyproj.kernels.birkhoff.iterate import Iterate, measure
 from polyproj.kernels.jit import routine, vector_routine
 from polyproj.kernels.vectors import fill, larger

@@ -6,7 +6,7 @@ its multipliers are small, so Newton's method has little way to go and loses no 
 
 import numpy as np
 
-from polyproj.arrays import Floats, Ints
+from polyproj.core.arrays import Floats, Ints
 from polyproj.kernels.birkhoff.assignment import Matching, assign, subtract
 from polyproj.kernels.jit import routine
 from polyproj.kernels.sparsemax import threshold

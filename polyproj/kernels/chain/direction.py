@@ -5,7 +5,7 @@ the nodes layer by layer links each only to its own layer and the next, so the c
 length. Each pivot is a sum of conductances, never a difference, and absent links cost nothing.
 """
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
 from polyproj.kernels.chain.flow import Flow
 from polyproj.kernels.jit import routine
 from polyproj.kernels.vectors import add_multiple, copy, dot, fill, total

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
 from polyproj.kernels.exponential import exp
 from polyproj.kernels.jit import routine, vector_routine
 from polyproj.kernels.vectors import add_multiple, fill, larger, largest, largest_magnitude

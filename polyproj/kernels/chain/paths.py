@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
 from polyproj.kernels.exponential import exp
 from polyproj.kernels.jit import kernel, routine
 from polyproj.kernels.vectors import add_multiple, fill, larger, largest, total

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
 from polyproj.kernels.chain.direction import find_direction
 from polyproj.kernels.chain.flow import (
     Flow,

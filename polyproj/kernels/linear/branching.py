@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from polyproj.arrays import Bools, Floats
+from polyproj.core.arrays import Bools, Floats
 from polyproj.kernels.jit import routine, vector_routine
 from polyproj.kernels.linear.simplex import SMALLEST_PIVOT
 from polyproj.kernels.linear.tableau import Tableau

@@ -11,7 +11,7 @@ Measuring from the best point so far makes most terms exactly 0, however large t
 import math
 from typing import NamedTuple
 
-from polyproj.arrays import EPSILON, Bools, Floats
+from polyproj.core.arrays import EPSILON, Bools, Floats
 from polyproj.kernels.jit import inlined, routine
 from polyproj.kernels.linear.tableau import Tableau
 from polyproj.kernels.polyhedral.matrix import Matrix, entries

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polyproj.arrays import Bools, Floats, Ints
+from polyproj.core.arrays import Bools, Floats, Ints
 from polyproj.kernels.jit import kernel, routine
 from polyproj.kernels.linear import tableau as tableaus
 from polyproj.kernels.linear.branching import choose_branch, read_vertex, split

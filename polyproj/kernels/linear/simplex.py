@@ -5,7 +5,7 @@ Its tolerances decide only how often it succeeds: what it claims is proved after
 
 import math
 
-from polyproj.arrays import Floats, Ints
+from polyproj.core.arrays import Floats, Ints
 from polyproj.kernels.jit import routine
 from polyproj.kernels.linear.tableau import Tableau, flip, pivot
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
 from polyproj.kernels.jit import routine, vector_routine
 from polyproj.kernels.polyhedral.matrix import Indices, Matrix, entries, row_dot
 from polyproj.kernels.vectors import copy, dot, fill

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
+from polyproj.core.limits import Limits
 from polyproj.kernels.jit import kernel, routine, spliced
 from polyproj.kernels.polyhedral import normal
 from polyproj.kernels.polyhedral.certificate import residual
@@ -21,7 +22,7 @@ from polyproj.kernels.polyhedral.line_search import Step
 from polyproj.kernels.polyhedral.matrix import Matrix
 from polyproj.kernels.polyhedral.newton import newton
 from polyproj.kernels.polyhedral.normal import NormalSpace
-from polyproj.kernels.polyhedral.primal import Iterate, Limits, reduce_scores
+from polyproj.kernels.polyhedral.primal import Iterate, reduce_scores
 from polyproj.kernels.vectors import fill
 
 # A small gap does not bound the error where rows meet at a sharp angle, so aim well below tol.

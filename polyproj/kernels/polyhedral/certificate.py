@@ -2,10 +2,11 @@
 
 import math
 
-from polyproj.arrays import EPSILON, Floats
+from polyproj.core.arrays import EPSILON, Floats
+from polyproj.core.limits import Limits
 from polyproj.kernels.jit import routine
 from polyproj.kernels.polyhedral.matrix import Matrix, entries
-from polyproj.kernels.polyhedral.primal import Iterate, Limits, coordinate, row_gap
+from polyproj.kernels.polyhedral.primal import Iterate, coordinate, row_gap
 
 _OVERFLOW = 1e300
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
 from polyproj.kernels.jit import inlined, routine
 from polyproj.kernels.polyhedral.matrix import Indices, Matrix, entries, short_loop, span
 from polyproj.kernels.vectors import fill

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
 from polyproj.kernels.jit import routine
 from polyproj.kernels.polyhedral.matrix import Indices, Matrix, combine_rows, entries, row_dot
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
+from polyproj.core.limits import Limits
 from polyproj.kernels.jit import routine
-from polyproj.kernels.polyhedral.primal import Limits
 
 WARM, QUICK, CAREFUL = range(3)  # The attempts at a row, in order.
 

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polyproj.arrays import Bools, Floats
+from polyproj.core.arrays import Bools, Floats
+from polyproj.core.limits import Limits
 from polyproj.kernels.jit import kernel, routine
 from polyproj.kernels.polyhedral import normal
 from polyproj.kernels.polyhedral.cholesky import substitute
 from polyproj.kernels.polyhedral.matrix import Indices, Matrix, add_row, measure_row
 from polyproj.kernels.polyhedral.normal import NormalSpace, solve_normal
-from polyproj.kernels.polyhedral.primal import Limits
 
 _TIGHT = 1e-9
 _SETTLED = 1e-13

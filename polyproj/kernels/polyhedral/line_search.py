@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
+from polyproj.core.limits import Limits
 from polyproj.kernels.jit import inlined, routine, vector_routine
 from polyproj.kernels.polyhedral.matrix import Indices, Matrix, add_row, combine_rows, span
-from polyproj.kernels.polyhedral.primal import Iterate, Limits, coordinate
+from polyproj.kernels.polyhedral.primal import Iterate, coordinate
 
 _MAX_TRIALS = 60
 _EXPANSION = 8.0

@@ -2,11 +2,12 @@
 
 import math
 
+from polyproj.core.limits import Limits
 from polyproj.kernels.jit import inlined, routine
 from polyproj.kernels.polyhedral.line_search import Step, take_step
 from polyproj.kernels.polyhedral.matrix import Matrix, span
 from polyproj.kernels.polyhedral.normal import NormalSpace, solve_normal
-from polyproj.kernels.polyhedral.primal import Iterate, Limits, row_gap, update_point
+from polyproj.kernels.polyhedral.primal import Iterate, row_gap, update_point
 
 # The Hessian is shifted by damping·gap, and the damping follows the length of the last step.
 _FIRST_DAMPING, _LEAST_DAMPING, _MOST_DAMPING = 1e-2, 1e-12, 0.1

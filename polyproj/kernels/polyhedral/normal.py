@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
 from polyproj.kernels.jit import routine
 from polyproj.kernels.polyhedral import cholesky, conjugate_gradient
 from polyproj.kernels.polyhedral.cholesky import Elimination, Factor, factorize, substitute

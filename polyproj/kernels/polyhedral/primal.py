@@ -2,19 +2,11 @@
 
 from typing import NamedTuple
 
-from polyproj.arrays import EPSILON, Floats
+from polyproj.core.arrays import EPSILON, Floats
+from polyproj.core.limits import Limits
 from polyproj.kernels.exponential import exp
 from polyproj.kernels.jit import inlined, routine
 from polyproj.kernels.polyhedral.matrix import Matrix, add_row, measure_row, span
-
-
-class Limits(NamedTuple):
-    """The bounds on the variables and on the rows: of one example, or stacked for a batch."""
-
-    lower: Floats
-    upper: Floats
-    row_lower: Floats
-    row_upper: Floats
 
 
 class Iterate(NamedTuple):

@@ -7,7 +7,7 @@ enters only through the gains, so that its large entries cannot swallow the poin
 import math
 from typing import NamedTuple
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
 from polyproj.kernels.jit import inlined, routine, vector_routine
 from polyproj.kernels.vectors import add_multiple, copy, dot, fill, rounding_error
 

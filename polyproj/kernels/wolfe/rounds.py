@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from polyproj.arrays import EPSILON, Bools, Floats, Ints
+from polyproj.core.arrays import EPSILON, Bools, Floats, Ints
 from polyproj.kernels.jit import inlined, kernel, routine
 from polyproj.kernels.vectors import copy, larger, largest_magnitude, smaller, total
 from polyproj.kernels.wolfe.corral import (

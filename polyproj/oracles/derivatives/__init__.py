@@ -10,7 +10,7 @@ With D = 1 (Euclidean) or diag(u) (KL), J·v is the direction x within that face
     probing         sets known only by their argmax
 """
 
-from polyproj.oracles.derivatives.product import jacobian, multiply, project_vjp
-from polyproj.oracles.derivatives.projected import Projected
+from polyproj.oracles.derivative import jacobian, multiply, project_vjp
+from polyproj.solvers.derivatives.projected import Projected
 
 __all__ = ["Projected", "jacobian", "multiply", "project_vjp"]

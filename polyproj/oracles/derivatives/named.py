@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from polyproj.arrays import Floats, read_only
+from polyproj.core.arrays import Floats, read_only
+from polyproj.core.chunks import run_chunks
 from polyproj.kernels import jacobians
 from polyproj.kernels.sorting import descending_order
-from polyproj.kernels.threads import run_blocks
-from polyproj.oracles.derivatives.projected import Projected
 from polyproj.sets.base import ConvexSet
-from polyproj.sets.budget import Budget
-from polyproj.sets.order_simplex import OrderSimplex
-from polyproj.sets.permutahedron import Permutahedron
-from polyproj.sets.reals import Reals
-from polyproj.sets.row_stochastic import RowStochastic
-from polyproj.sets.simplex import Simplex
-from polyproj.sets.unit_cube import UnitCube
+from polyproj.sets.named.budget import Budget
+from polyproj.sets.named.order_simplex import OrderSimplex
+from polyproj.sets.named.permutahedron import Permutahedron
+from polyproj.sets.named.reals import Reals
+from polyproj.sets.named.row_stochastic import RowStochastic
+from polyproj.sets.named.simplex import Simplex
+from polyproj.sets.named.unit_cube import UnitCube
+from polyproj.solvers.derivatives.projected import Projected
 
 ClosedForm = Callable[[Any, Projected, Floats], Floats]
 
@@ -73,7 +73,7 @@ def _run(
     def work(rows: slice) -> None:
         kernel(results[rows], *(each[rows] for each in inputs), *parameters)
 
-    run_blocks(work, len(results), row_length)
+    run_chunks(work, len(results), row_length)
     return out
 
 

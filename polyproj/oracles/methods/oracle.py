@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from polyproj.errors import InfeasibleError, renumbered
-from polyproj.geometry import Geometry
-from polyproj.oracles.memo import per_set
-from polyproj.oracles.methods.problem import DEFAULT_TOL, Attempt, Problem
-from polyproj.oracles.outputs import has_outputs
+from polyproj.core.errors import InfeasibleError, reporting_examples
+from polyproj.core.geometry import Geometry
+from polyproj.core.memo import per_set
 from polyproj.oracles.recognition import is_own_hull
 from polyproj.sets.base import ConvexSet
+from polyproj.sets.outputs import has_outputs
+from polyproj.solvers.problem import DEFAULT_TOL, Attempt, Problem
 
 NAME = "oracle"
 
@@ -28,8 +28,8 @@ def obstacle(convex_set: ConvexSet, geometry: Geometry) -> str | None:
 
 def solve(problem: Problem, state: Any) -> Attempt:
     """Project each row, starting from the vertices in `state` if they are this set's."""
-    from polyproj.oracles.hulls.fixed import nearest
-    from polyproj.oracles.hulls.search import parts
+    from polyproj.solvers.min_norm.fixed import nearest
+    from polyproj.solvers.min_norm.search import parts
 
     convex_set, tol = problem.convex_set, problem.tol or DEFAULT_TOL
     scores = problem.finite_scores()
@@ -42,7 +42,7 @@ def solve(problem: Problem, state: Any) -> Attempt:
     starts = state[1] if state is not None and state[0] == origin else {}
     points, residual, supports = np.empty(scores.shape), np.empty(len(scores)), {}
     for rows in parts(*scores.shape):
-        with renumbered(rows.start.__add__):
+        with reporting_examples(rows.start.__add__):
             points[rows], residual[rows], supports[rows.start] = nearest(
                 convex_set, scores[rows], lower[rows], tol, starts.get(rows.start)
             )

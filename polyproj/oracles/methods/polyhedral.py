@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from polyproj.arrays import Floats
-from polyproj.geometry import Geometry
+from polyproj.core.arrays import Floats
+from polyproj.core.geometry import Geometry
+from polyproj.core.limits import Limits
 from polyproj.kernels.polyhedral.matrix import Matrix
-from polyproj.kernels.polyhedral.primal import Limits
-from polyproj.oracles.methods.domain import domain_of
-from polyproj.oracles.methods.newton import run_newton
-from polyproj.oracles.methods.problem import DEFAULT_TOL, Attempt, Problem
 from polyproj.sets.base import ConvexSet
+from polyproj.solvers.domain import domain_of
+from polyproj.solvers.newton import run_newton
+from polyproj.solvers.problem import DEFAULT_TOL, Attempt, Problem
 
 NAME = "polyhedral"
 

@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from polyproj.arrays import Floats, Ints
-from polyproj.errors import InputError
-from polyproj.geometry import Geometry
+from polyproj.core.arrays import Floats, Ints
+from polyproj.core.errors import InputError
+from polyproj.core.geometry import Geometry
+from polyproj.core.memo import per_set
 from polyproj.oracles import dispatch
-from polyproj.oracles.grouping import Family
-from polyproj.oracles.memo import per_set
 from polyproj.oracles.methods import polyhedral
-from polyproj.oracles.methods.domain import require_nonnegative
-from polyproj.oracles.methods.problem import METHOD_NAMES, Problem, Solution
-from polyproj.oracles.per_example import PerExample, Siblings, blaming, join_rows
-from polyproj.oracles.presolve import Presolved, presolve_limits
 from polyproj.sets.base import ConvexSet
+from polyproj.sets.batch import PerExample, Siblings, blaming, join_rows
+from polyproj.sets.grouping import Family
+from polyproj.solvers.domain import require_nonnegative
+from polyproj.solvers.presolve import Presolved, presolve_limits
+from polyproj.solvers.problem import METHOD_NAMES, Problem, Solution
 
 
 def solve(problem: Problem, method: str, state: dict[Any, Any]) -> Solution:

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from polyproj.arrays import Floats, all_true, read_only
-from polyproj.errors import InputError
-from polyproj.geometry import Geometry
-from polyproj.oracles.methods.problem import DEFAULT_TOL, Attempt, Problem
-from polyproj.oracles.registry import registered_projection
+from polyproj.core.arrays import Floats, all_true, read_only
+from polyproj.core.errors import InputError
+from polyproj.core.geometry import Geometry
 from polyproj.sets.base import ConvexSet
+from polyproj.sets.registry import registered_projection
+from polyproj.solvers.problem import DEFAULT_TOL, Attempt, Problem
 
 NAME = "specialized"
 

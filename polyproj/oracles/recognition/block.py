@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from polyproj.arrays import Floats, Ints
+from polyproj.core.arrays import Floats, Ints
 from polyproj.sets.base import ConvexSet
 
 

@@ -11,18 +11,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polyproj.arrays import Bools, Floats, Ints
-from polyproj.oracles.recognition.canonical import ROUNDING, Canonical
-from polyproj.oracles.recognition.runs import equal_rows, rank_in_group
+from polyproj.core.arrays import Bools, Floats, Ints
 from polyproj.sets.base import ConvexSet
-from polyproj.sets.birkhoff import Birkhoff
-from polyproj.sets.budget import Budget
-from polyproj.sets.order_simplex import OrderSimplex
-from polyproj.sets.permutahedron import Permutahedron
-from polyproj.sets.reals import Reals
-from polyproj.sets.row_stochastic import RowStochastic
-from polyproj.sets.simplex import Simplex
-from polyproj.sets.unit_cube import UnitCube
+from polyproj.sets.named.birkhoff import Birkhoff
+from polyproj.sets.named.budget import Budget
+from polyproj.sets.named.order_simplex import OrderSimplex
+from polyproj.sets.named.permutahedron import Permutahedron
+from polyproj.sets.named.reals import Reals
+from polyproj.sets.named.row_stochastic import RowStochastic
+from polyproj.sets.named.simplex import Simplex
+from polyproj.sets.named.unit_cube import UnitCube
+from polyproj.solvers.structure.canonical import ROUNDING, Canonical
+from polyproj.solvers.structure.runs import equal_rows, rank_in_group
 
 
 class Match(NamedTuple):

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from polyproj.arrays import Floats
-from polyproj.kernels.threads import run_blocks
+from polyproj.core.arrays import Floats
+from polyproj.core.chunks import run_chunks
 
 
 def map_rows(
@@ -15,7 +15,7 @@ def map_rows(
     points = np.empty(scores.shape)
     if scores.size:
         rows, results = scores.reshape(-1, row_length), points.reshape(-1, row_length)
-        run_blocks(
+        run_chunks(
             lambda part: kernel(rows[part], results[part], *parameters), len(rows), row_length
         )
     return points

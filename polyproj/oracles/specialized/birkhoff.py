@@ -4,12 +4,12 @@ from functools import partial
 
 import numpy as np
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
+from polyproj.core.chunks import run_chunks
 from polyproj.kernels.birkhoff.assignment import maximize
 from polyproj.kernels.birkhoff.projection import project
-from polyproj.kernels.threads import run_blocks
-from polyproj.oracles.registry import register_argmax, register_projection
-from polyproj.sets.birkhoff import Birkhoff
+from polyproj.sets.named.birkhoff import Birkhoff
+from polyproj.sets.registry import register_argmax, register_projection
 
 _PASSES = 20  # Over the matrix, in a typical solve.
 
@@ -26,7 +26,7 @@ def _project(
     def solve(rows: slice) -> None:
         project(scores[rows], points[rows], multipliers[rows], residuals[rows], float(tol), kl)
 
-    run_blocks(solve, len(scores), _PASSES * birkhoff.size)
+    run_chunks(solve, len(scores), _PASSES * birkhoff.size)
     return points, residuals, multipliers
 
 
@@ -37,5 +37,5 @@ register_projection(Birkhoff, "kl", iterative=True)(partial(_project, kl=True))
 @register_argmax(Birkhoff)
 def _argmax(birkhoff: Birkhoff, scores: Floats) -> Floats:
     points = np.empty(scores.shape)
-    run_blocks(lambda rows: maximize(scores[rows], points[rows]), len(scores), birkhoff.size)
+    run_chunks(lambda rows: maximize(scores[rows], points[rows]), len(scores), birkhoff.size)
     return points

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
 from polyproj.kernels import cube
-from polyproj.oracles.registry import register_argmax, register_projection
 from polyproj.oracles.specialized.batches import map_rows
-from polyproj.sets.reals import Reals
-from polyproj.sets.unit_cube import UnitCube
+from polyproj.sets.named.reals import Reals
+from polyproj.sets.named.unit_cube import UnitCube
+from polyproj.sets.registry import register_argmax, register_projection
 
 
 @register_projection(Reals)

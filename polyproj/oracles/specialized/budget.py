@@ -1,10 +1,10 @@
 """The label sets whose size is within bounds."""
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
 from polyproj.kernels import budget
-from polyproj.oracles.registry import register_argmax, register_projection
 from polyproj.oracles.specialized.batches import map_rows
-from polyproj.sets.budget import Budget
+from polyproj.sets.named.budget import Budget
+from polyproj.sets.registry import register_argmax, register_projection
 
 
 @register_projection(Budget)

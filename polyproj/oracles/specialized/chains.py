@@ -4,12 +4,12 @@ from functools import partial
 
 import numpy as np
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
+from polyproj.core.chunks import run_chunks
 from polyproj.kernels.chain.paths import viterbi
 from polyproj.kernels.chain.projection import project
-from polyproj.kernels.threads import run_blocks
-from polyproj.oracles.registry import register_argmax, register_projection
-from polyproj.sets.chain import Chain
+from polyproj.sets.named.chain import Chain
+from polyproj.sets.registry import register_argmax, register_projection
 
 _PASSES = 20  # Over the trellis, in a typical solve.
 
@@ -28,7 +28,7 @@ def _project(
     def solve(rows: slice) -> None:
         project(scores[rows], points[rows], potentials[rows], residuals[rows], float(tol), kl)
 
-    run_blocks(solve, len(scores), _PASSES * chain.size)
+    run_chunks(solve, len(scores), _PASSES * chain.size)
     return points, residuals, flat
 
 
@@ -39,5 +39,5 @@ register_projection(Chain, "kl", iterative=True)(partial(_project, kl=True))
 @register_argmax(Chain)
 def _argmax(chain: Chain, scores: Floats) -> Floats:
     paths = np.zeros(scores.shape)
-    run_blocks(lambda rows: viterbi(scores[rows], paths[rows]), len(scores), chain.size)
+    run_chunks(lambda rows: viterbi(scores[rows], paths[rows]), len(scores), chain.size)
     return paths

@@ -4,10 +4,10 @@ from fractions import Fraction
 
 import numpy as np
 
-from polyproj.arrays import EPSILON, Floats, Ints
-from polyproj.kernels.threads import run_blocks
-from polyproj.oracles.registry import register_argmax
-from polyproj.sets.label_counts import LabelCounts
+from polyproj.core.arrays import EPSILON, Floats, Ints
+from polyproj.core.chunks import run_chunks
+from polyproj.sets.named.label_counts import LabelCounts
+from polyproj.sets.registry import register_argmax
 
 
 @register_argmax(LabelCounts)
@@ -27,7 +27,7 @@ def best_label_set(label_counts: LabelCounts, scores: Floats) -> Floats:
         # Where every count needs a masked label, one is taken, and the caller sees that.
         out[rows][examples[:, None], order, columns[:, None]] = taken.T[best]
 
-    run_blocks(work, len(scores), label_counts.size)
+    run_chunks(work, len(scores), label_counts.size)
     return out
 
 

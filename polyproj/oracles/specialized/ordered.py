@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from polyproj.arrays import Floats
-from polyproj.errors import InputError
+from polyproj.core.arrays import Floats
+from polyproj.core.errors import InputError
 from polyproj.kernels import order_simplex, permutahedron
 from polyproj.kernels.sorting import descending_order
-from polyproj.oracles.registry import register_argmax, register_projection
 from polyproj.oracles.specialized.batches import map_rows
-from polyproj.sets.order_simplex import OrderSimplex
-from polyproj.sets.permutahedron import Permutahedron
+from polyproj.sets.named.order_simplex import OrderSimplex
+from polyproj.sets.named.permutahedron import Permutahedron
+from polyproj.sets.registry import register_argmax, register_projection
 
 
 @register_projection(OrderSimplex)

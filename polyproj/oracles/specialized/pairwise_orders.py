@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from polyproj.arrays import Floats
-from polyproj.kernels.threads import run_blocks
-from polyproj.oracles.registry import register_argmax
-from polyproj.sets.pairwise_orders import PairwiseOrders
+from polyproj.core.arrays import Floats
+from polyproj.core.chunks import run_chunks
+from polyproj.sets.named.pairwise_orders import PairwiseOrders
+from polyproj.sets.registry import register_argmax
 
 _MOST_LABELS = 17  # Beyond it, the linear program, which is usually integral, is faster.
 
@@ -18,5 +18,5 @@ def best_ranking(orders: PairwiseOrders, scores: Floats) -> Floats:
         from polyproj.kernels.linear_ordering import best_orders
 
         cost = orders.m << orders.m
-        run_blocks(lambda rows: best_orders(orders.m, scores[rows], out[rows]), len(scores), cost)
+        run_chunks(lambda rows: best_orders(orders.m, scores[rows], out[rows]), len(scores), cost)
     return out

@@ -1,11 +1,11 @@
 """The sets in which each vector along the last axis lies in a simplex."""
 
-from polyproj.arrays import Floats
+from polyproj.core.arrays import Floats
 from polyproj.kernels import simplex, sparsemax
-from polyproj.oracles.registry import register_argmax, register_projection
 from polyproj.oracles.specialized.batches import map_rows
-from polyproj.sets.row_stochastic import RowStochastic
-from polyproj.sets.simplex import Simplex
+from polyproj.sets.named.row_stochastic import RowStochastic
+from polyproj.sets.named.simplex import Simplex
+from polyproj.sets.registry import register_argmax, register_projection
 
 
 @register_projection(Simplex)

@@ -1,0 +1,1 @@
+"""What every layer shares: errors, arrays, labelled data, geometries, chunks and Dask."""

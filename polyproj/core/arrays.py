@@ -1,0 +1,163 @@
+"""Array types, and the one conversion from users' arrays to flat float64 rows and back."""
+
+import math
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from polyproj.core.errors import InputError, InputTypeError, reporting_examples
+from polyproj.core.frames import unwrapped
+from polyproj.core.memory import require_memory
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+Allowed = Literal["finite", "masks", "anything"]
+
+EPSILON = float(np.finfo(np.float64).eps)
+
+
+@dataclass(slots=True)
+class Batch:
+    """Examples as rows, and what it takes to give results back in the user's form.
+
+    Attributes
+    ----------
+    rows : ndarray of shape (n, size)
+        C-contiguous float64. It may share the user's memory: never write to it.
+    batch_shape, shape : tuple of int
+        The user's array had shape ``(*batch_shape, *shape)``.
+    dtype : dtype
+        The floating type of results: the user's own, or float64 for integers.
+    masked : bool
+        Whether any entry is -inf.
+    """
+
+    rows: Floats
+    batch_shape: tuple[int, ...]
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    masked: bool = False
+
+    def restore(self, rows: NDArray[Any]) -> NDArray[Any]:
+        """Give rows of shape (n, size) the user's shape and floating type."""
+        return rows.reshape(self.batch_shape + self.shape).astype(self.dtype, copy=False)
+
+    def position(self, row: int) -> int | tuple[int, ...] | None:
+        """Return where a row stands in the user's batch."""
+        if len(self.batch_shape) <= 1:
+            return row
+        return tuple(int(index) for index in np.unravel_index(row, self.batch_shape))
+
+    def reporting_positions(self) -> AbstractContextManager[None]:
+        """Return a context in which errors name rows by their `position`."""
+        return reporting_examples(self.position)
+
+
+def as_batch(
+    values: ArrayLike,
+    shape: tuple[int, ...],
+    name: str,
+    *,
+    allow: Allowed = "finite",
+) -> Batch:
+    """Check that the argument called `name` has shape ``(..., *shape)``, and flatten it.
+
+    `allow` says which values may stand in it; ``"masks"`` adds -inf to the finite ones.
+    """
+    array = as_numbers(values, name)
+    n_batch_axes = array.ndim - len(shape)
+    if n_batch_axes < 0 or array.shape[n_batch_axes:] != shape:
+        expected = ", ".join(["...", *map(str, shape)])
+        raise InputError(
+            f"{name} has shape {array.shape}, but the set needs shape ({expected}): "
+            "put the batch axes first and the set's axes last"
+        )
+    batch_shape = array.shape[:n_batch_axes]
+    rows = np.ascontiguousarray(array, dtype=np.float64)
+    rows = rows.reshape(math.prod(batch_shape), math.prod(shape))
+    dtype = array.dtype if array.dtype.kind == "f" else np.dtype(np.float64)
+    batch = Batch(rows, batch_shape, shape, dtype)
+    if allow != "anything" and not all_true(np.isfinite(rows)):
+        _refuse_non_finite(batch, name, masks_allowed=allow == "masks")
+        batch.masked = True
+    return batch
+
+
+def as_numbers(values: Any, name: str) -> NDArray[Any]:
+    """Convert an array-like, a table, a tensor or a sparse matrix to dense real numbers."""
+    if type(values) is np.ndarray and values.dtype.kind in "biuf":
+        return values
+    if hasattr(values, "toarray"):
+        needed = math.prod(values.shape) * values.dtype.itemsize
+        require_memory(needed, f"{name} as a dense array", "pass fewer rows at a time")
+        values = values.toarray()
+    if has_masked_entries(values):
+        raise InputTypeError(f"{name} is a masked array: fill it first, with .filled(value)")
+    values = readable(values)
+    try:
+        array = np.asarray(values)
+        if array.dtype == object:
+            array = array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputTypeError(f"{name} must be a rectangular array of numbers: {error}") from None
+    if array.dtype.kind == "V" and np.can_cast(array.dtype, np.float32):
+        return array.astype(np.float32)  # JAX's bfloat16 and its like.
+    if array.dtype.kind not in "biuf":
+        raise InputTypeError(f"{name} must hold real numbers, not {array.dtype}")
+    return array
+
+
+def readable(values: Any) -> Any:
+    """Return tables and tensors, alone or in lists, in a form that NumPy reads as they are meant.
+
+    Nulls become NaN. A tensor leaves its graph and its device, and bfloat16 becomes float32.
+    """
+    if isinstance(values, list | tuple):
+        is_flat = set(map(type, values)) <= {float, int, bool, str}
+        return values if is_flat else [readable(item) for item in values]
+    if not hasattr(values, "detach"):
+        return unwrapped(values)
+    tensor = values.detach().cpu().to_dense()
+    numpy_lacks_it = tensor.is_floating_point() and not hasattr(np, str(tensor.dtype).split(".")[1])
+    return (tensor.float() if numpy_lacks_it else tensor).numpy(force=True)
+
+
+def as_scalar(value: Any) -> Any:
+    """Return the number in an array or a tensor with no axes, and anything else as it is."""
+    return value.item() if hasattr(value, "item") and getattr(value, "ndim", None) == 0 else value
+
+
+def has_masked_entries(values: Any) -> bool:
+    """Tell whether an array, or an item of a list, has a mask that NumPy would silently drop."""
+    items = values if isinstance(values, list | tuple) else (values,)
+    return any(isinstance(item, np.ma.MaskedArray) and np.ma.is_masked(item) for item in items)
+
+
+def all_true(flags: Bools) -> bool:
+    """Return ``flags.all()``, in a quarter of its time on a small array."""
+    return bool(np.count_nonzero(flags) == flags.size)
+
+
+def read_only(array: Floats) -> Floats:
+    """Return a view that cannot be written to. Kernels then compile for one array type only."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def _refuse_non_finite(batch: Batch, name: str, *, masks_allowed: bool) -> None:
+    refused = ~(batch.rows < np.inf) if masks_allowed else ~np.isfinite(batch.rows)
+    if not refused.any():
+        return
+    row, column = np.argwhere(refused)[0]
+    value = batch.rows[row, column]
+    entry = [int(index) for index in np.unravel_index(column, batch.shape)]
+    remedy = "use a finite number" + (", or -inf to fix the entry at 0" if masks_allowed else "")
+    raise InputError(
+        f"{name} has {'NaN' if np.isnan(value) else f'{value:+}'} at entry {entry}: {remedy}",
+        row=batch.position(int(row)),
+    )

@@ -1,0 +1,151 @@
+"""Cutting a batch into chunks of examples: to keep work arrays small, or to use threads.
+
+Numba's own ``parallel=True`` is not safe under ``fork`` or under the caller's threads.
+"""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
+from functools import cache, partial
+from numbers import Integral
+
+from polyproj.core.errors import InputError
+
+_CHUNK_ENTRIES = 2**18
+_PROBE_COST = 20_000  # Array entries in the first chunk, whose time sizes the others.
+_CHUNK_SECONDS = 0.05  # Short enough for Ctrl-C to be prompt.
+# An example or a chunk of this cost may keep a kernel, which sees no signals, busy for long.
+_HEAVY_EXAMPLE, _HEAVY_CHUNK = 500_000, 10_000_000
+_WORTH_THREADS_SECONDS = 5e-4
+_CHUNKS_PER_THREAD = 4
+_POLL_SECONDS = 0.1
+
+_n_threads: ContextVar[int | None] = ContextVar("n_threads", default=None)
+
+
+def small_chunks(n_examples: int, width: int, at_least: int = 1) -> list[slice]:
+    """Cut a batch into slices whose arrays of this width take a few megabytes."""
+    step = max(_CHUNK_ENTRIES // max(1, width), at_least)
+    return [slice(start, min(start + step, n_examples)) for start in range(0, n_examples, step)]
+
+
+def thread_limit(n_jobs: int | None) -> AbstractContextManager[None]:
+    """Run kernels on `n_jobs` threads: -1 is every core, and None changes nothing."""
+    return nullcontext() if n_jobs is None else _limited(n_jobs)
+
+
+@contextmanager
+def _limited(n_jobs: int) -> Iterator[None]:
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise InputError(f"n_jobs must be a number of threads, -1 or None, not {n_jobs!r}")
+    token = _n_threads.set(int(n_jobs) if n_jobs > 0 else max(1, _n_cores() + 1 + int(n_jobs)))
+    try:
+        yield
+    finally:
+        _n_threads.reset(token)
+
+
+def run_chunks(work: Callable[[slice], object], n_examples: int, cost_per_example: int) -> None:
+    """Call ``work(examples)`` on slices that cover ``range(n_examples)``, on threads where that pays.
+
+    `cost_per_example` is a rough count of the array entries that one example reads and writes.
+    """
+    work = partial(_interruptibly, work, cost_per_example)
+    first = max(1, _PROBE_COST // max(1, cost_per_example))
+    if n_examples <= 2 * first:
+        if n_examples:
+            work(slice(0, n_examples))
+        return
+    seconds_per_example = _timed(work, slice(0, first)) / first
+    if seconds_per_example * first > _CHUNK_SECONDS:  # That was probably the compiler.
+        seconds_per_example = _timed(work, slice(first, 2 * first)) / first
+        first *= 2
+    remaining = n_examples - first
+    worth_threads = remaining * seconds_per_example > _WORTH_THREADS_SECONDS
+    n_threads = (_n_threads.get() or _default_threads()) if worth_threads else 1
+    size = max(1, int(_CHUNK_SECONDS / seconds_per_example))
+    if n_threads > 1:
+        size = min(size, -(-remaining // (_CHUNKS_PER_THREAD * n_threads)))
+    chunks = [
+        slice(start, min(start + size, n_examples)) for start in range(first, n_examples, size)
+    ]
+    if n_threads > 1:
+        _on_pool(work, chunks, n_threads)
+    else:
+        for chunk in chunks:
+            work(chunk)
+
+
+def _on_pool(work: Callable[[slice], object], chunks: list[slice], n_threads: int) -> None:
+    """Run the chunks. An interrupt or an error cancels those that have not begun."""
+    outcomes = []
+    try:
+        for chunk in chunks:
+            outcomes.append(_pool(n_threads).submit(work, chunk))
+        for outcome in outcomes:
+            _await(outcome)
+    finally:
+        for outcome in outcomes:
+            outcome.cancel()
+
+
+def _await(outcome: Future[object]) -> None:
+    """Wait in short spells, since Windows cannot interrupt a wait, and pass on any error."""
+    while not outcome.done():
+        wait([outcome], _POLL_SECONDS)
+    outcome.result()
+
+
+def _interruptibly(work: Callable[[slice], object], cost_per_example: int, examples: slice) -> None:
+    """Run a heavy chunk off the main thread, which can then take Ctrl-C and abandon it."""
+    is_light = (
+        cost_per_example < _HEAVY_EXAMPLE
+        and cost_per_example * (examples.stop - examples.start) < _HEAVY_CHUNK
+    )
+    if is_light or threading.current_thread() is not threading.main_thread():
+        work(examples)
+        return
+    outcome: Future[object] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work(examples))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    # Not on the pool: there an abandoned chunk would delay the next call, and the process's exit.
+    threading.Thread(target=run, name="polyproj", daemon=True).start()
+    _await(outcome)
+
+
+def _timed(work: Callable[[slice], object], examples: slice) -> float:
+    start = time.perf_counter()
+    work(examples)
+    return max(time.perf_counter() - start, 1e-7)
+
+
+def _default_threads() -> int:
+    """Use every core, unless OMP_NUM_THREADS says fewer, as joblib's workers do."""
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return min(_n_cores(), int(limit)) if limit.isdecimal() and int(limit) else _n_cores()
+
+
+@cache
+def _n_cores() -> int:
+    import joblib  # Slow to import, and small calls never ask.
+
+    return int(joblib.cpu_count())
+
+
+@cache
+def _pool(n_threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(n_threads, thread_name_prefix="polyproj")
+
+
+if hasattr(os, "register_at_fork"):  # A forked child inherits the pool, but not its threads.
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=_n_cores.cache_clear)  # Workers are often pinned to cores.

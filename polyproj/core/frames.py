@@ -1,0 +1,220 @@
+"""The one reader of labelled data: the tables and columns of pandas, polars and Arrow."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polyproj.core.errors import InputError
+
+Labels = Sequence[Any] | None
+
+_MOST_SHOWN = 8
+
+
+def aligned(values: Any, axis_names: Sequence[Labels], what: str, *, strict: bool = False) -> Any:
+    """Return `values`, of the same type, with its trailing axes in the order of their names.
+
+    Parameters
+    ----------
+    values : object
+        A table, a pandas Series or a list of them. Anything else is returned as it is.
+    axis_names : sequence
+        The names along each trailing axis, or None where it has none.
+    what : str
+        What errors call `values`.
+    strict : bool
+        Whether to refuse labels of which none is a name. Otherwise those go by position, as
+        default labels always do.
+    """
+    if isinstance(values, np.ndarray) or not any(axis_names):
+        return values
+    if isinstance(values, list | tuple):
+        if not values or np.isscalar(values[0]):
+            return values
+        return [aligned(item, axis_names, what, strict=strict) for item in values]
+    for axis, labels in enumerate(reversed(axis_labels(values)), start=1):
+        if labels is None:
+            continue
+        names = axis_names[-axis] if axis <= len(axis_names) else None
+        order = label_order(labels, names, what, strict=strict) if names else None
+        if order is None and not strict:
+            _refuse_misplaced(labels, axis_names, what)
+        elif order and order != sorted(order):
+            values = _take(values, order, -axis)
+    return values
+
+
+def aligned_pairs(values: Any, names: Labels, what: str, *, strict: bool = False) -> Any:
+    """Return a table with a row and a column for each name as an array, in the names' order.
+
+    Rows without labels are in the order of the columns. Anything but a table is returned as it is.
+    """
+    if not is_table(values):
+        return values
+    array, (rows, columns) = np.asarray(unwrapped(values)), axis_labels(values)
+    if not columns or len(array) != len(columns):
+        return array  # The caller words the error about its shape.
+    if rows is None or (is_default(rows) and set(rows) != set(columns)):
+        rows = columns
+    by_row, by_column = (
+        label_order(labels, names, what, strict=strict) if names else None
+        for labels in (rows, columns)
+    )
+    if by_row is None and rows != columns and set(rows) == set(columns):
+        raise InputError(
+            f"the columns of {what} are its rows' labels in another order, and the set does not "
+            "say which order is its own: give both axes that order, or give the set these names"
+        )
+    return array[by_row or slice(None)][:, by_column or slice(None)]
+
+
+def label_order(
+    labels: Sequence[Any], names: Sequence[Any], what: str, *, strict: bool = False
+) -> list[int] | None:
+    """Return where each name stands among the labels, or None if they go by position."""
+    given, wanted = list(labels), list(names)
+    if set(given) != set(wanted):
+        given, wanted = [*map(label_key, labels)], [*map(label_key, names)]
+        if is_default(labels):
+            if given != wanted and set(given) == set(wanted):
+                raise InputError(
+                    f"the labels {_some(list(labels))} of {what} could be positions or the names "
+                    f"{_some(list(names))}: rename them to match by name, or pass an array"
+                )
+            return None
+    position = {key: index for index, key in enumerate(given)}
+    if len(given) == len(position) == len(wanted) and position.keys() == set(wanted):
+        return [position[key] for key in wanted]
+    if position.keys().isdisjoint(wanted) and not strict:
+        return None
+    raise InputError(
+        f"the labels of {what} do not match the names ({_differences(labels, names)}): "
+        "rename them, or pass an array to match by position"
+    )
+
+
+def axis_labels(values: Any) -> tuple[Labels, ...]:
+    """Return the labels along each axis of a table or a pandas Series; () for anything else."""
+    if _is_pandas(values):
+        return tuple(map(list, values.axes))
+    return (None, _wrapped(values).columns) if _is_arrow(values) and is_table(values) else ()
+
+
+def is_table(values: Any) -> bool:
+    """Tell whether this is a DataFrame or an Arrow table."""
+    return hasattr(values, "columns") and (_is_pandas(values) or _is_arrow(values))
+
+
+def is_default(labels: Sequence[Any]) -> bool:
+    """Tell whether labels only number the positions, as a table made from an array does."""
+    return all(
+        label == f"column_{position}" if isinstance(label, str) else str(label) == str(position)
+        for position, label in enumerate(labels)
+    )
+
+
+def unwrapped(values: Any) -> Any:
+    """Return a table or a column as NumPy can read it, with NaN for nulls; the rest as it is."""
+    if hasattr(values, "isna"):
+        # pandas.NA is not a float, and pandas may cast a categorical's NaN to an integer or True.
+        missing = np.asarray(values.isna())
+        return np.where(missing, np.nan, values.astype(object)) if missing.any() else values
+    if not _is_arrow(values):
+        return values
+    if not is_table(values):
+        return _column(_wrapped(values))
+    columns = [_column(column) for column in _wrapped(values).iter_columns()]
+    return np.column_stack(columns) if columns else np.empty((len(values), 0))
+
+
+def ordered_categories(values: Any) -> list[Any] | None:
+    """Return the categories of an ordered categorical, or of a table of just one."""
+    # Not by narwhals, which turns categories into strings and leaves out the unused ones.
+    if is_table(values):
+        values = _wrapped(values)[:, 0].to_native()
+    dtype = getattr(values, "dtype", None)
+    if hasattr(dtype, "pyarrow_dtype"):
+        values = getattr(values, "array", values).__arrow_array__()
+    elif getattr(dtype, "ordered", False) or type(dtype).__name__ == "Enum":
+        return list(values.dtype.categories)
+    if not (_is_arrow(values) and getattr(getattr(values, "type", None), "ordered", False)):
+        return None
+    return list(_wrapped(values).to_native().combine_chunks().dictionary.to_pylist())
+
+
+def _is_pandas(values: Any) -> bool:
+    return hasattr(values, "iloc") and hasattr(values, "axes")
+
+
+def _is_arrow(values: Any) -> bool:
+    """Tell whether this is a table or a column of polars or of Arrow."""
+    return type(values).__module__.partition(".")[0] in ("polars", "pyarrow") and (
+        hasattr(values, "__arrow_c_stream__") or hasattr(values, "__arrow_c_array__")
+    )
+
+
+def _wrapped(values: Any) -> Any:
+    import narwhals as nw  # Late, since plain arrays do not need it.
+
+    if hasattr(values, "__arrow_c_array__"):  # narwhals reads only Arrow's chunked types.
+        import pyarrow as pa
+
+        values = pa.table(values) if is_table(values) else pa.chunked_array([values])
+    try:
+        return nw.from_native(values, eager_only=True, allow_series=True)
+    except nw.exceptions.DuplicateError:
+        raise InputError("a table has two columns of one name: rename or drop one") from None
+
+
+def _column(column: Any) -> NDArray[Any]:
+    import narwhals as nw
+
+    has_odd_nulls = column.null_count() and not (
+        column.dtype.is_float() or column.dtype.is_nested()
+    )
+    if column.dtype != nw.Categorical and not has_odd_nulls:
+        return np.asarray(column.to_numpy())
+    # NumPy would turn the nulls of an Arrow dictionary into a category, and integers into floats.
+    items = [np.nan if item is None else item for item in column.to_list()]
+    return np.fromiter(items, dtype=object, count=len(items))
+
+
+def _take(values: Any, order: list[int], axis: int) -> Any:
+    if _is_pandas(values):
+        return values.iloc[:, order] if values.ndim + axis else values.iloc[order]
+    return _wrapped(values)[:, order].to_native()
+
+
+def label_key(label: Any) -> str:
+    """Spell a label so that 30, 30.0 and "30" are one: a set's names can only be strings."""
+    return str(int(label) if isinstance(label, float) and label.is_integer() else label)
+
+
+def _differences(labels: Sequence[Any], names: Sequence[Any]) -> str:
+    given, wanted = Counter(map(label_key, labels)), set(map(label_key, names))
+    odd = {
+        "missing": [name for name in names if label_key(name) not in given],
+        "unknown": [label for label in labels if label_key(label) not in wanted],
+        "repeated": [key for key, count in given.items() if count > 1],
+    }
+    return "; ".join(f"{kind}: {_some(found)}" for kind, found in odd.items() if found)
+
+
+def _some(labels: list[Any]) -> str:
+    more = len(labels) - _MOST_SHOWN
+    return f"{labels[:_MOST_SHOWN]}" + (f" and {more} more" if more > 0 else "")
+
+
+def _refuse_misplaced(labels: Sequence[Any], axis_names: Sequence[Labels], what: str) -> None:
+    """Refuse labels that go by position, yet are the names of another axis in another order."""
+    for names in axis_names:
+        if not names or len(names) != len(labels):
+            continue
+        if list(labels) != list(names) and set(labels) == set(names):
+            raise InputError(
+                f"the labels {_some(list(labels))} of {what} are the names of another axis, "
+                "in another order: transpose it, or reorder them with .loc[names]"
+            )

@@ -1,0 +1,141 @@
+"""Dask arrays: running a function of a batch on each partition, lazily.
+
+Dask is imported only once one of its arrays has been seen.
+"""
+
+import pickle
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import lru_cache, partial, wraps
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from polyproj.core.errors import InputError, PolyprojError
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def is_lazy(value: object) -> bool:
+    """Tell whether a value is a Dask array."""
+    return isinstance(value, getattr(sys.modules.get("dask.array"), "Array", ()))
+
+
+def refuse_lazy(value: object, name: str, remedy: str) -> None:
+    """Raise for a Dask collection, which NumPy would silently gather into this process."""
+    if "dask" in sys.modules and sys.modules["dask"].is_dask_collection(value):
+        raise InputError(f"{name} is a Dask {type(value).__name__}: {remedy}")
+
+
+def refuse_options(**options: object) -> None:
+    """Raise if any of these options, which Dask arrays cannot have, is given."""
+    for name, value in options.items():
+        if value is not None and value is not False:
+            raise InputError(
+                f"{name} is not supported with Dask arrays: leave it out, or .compute() them first"
+            )
+
+
+def ship(value: object) -> Any:
+    """Return one node of a graph that holds a snapshot of a value, for tasks to `unpack`."""
+    import cloudpickle
+    import dask
+
+    return dask.delayed(cloudpickle.dumps(value), pure=True)
+
+
+@lru_cache(maxsize=8)
+def unpack(shipped: bytes) -> Any:
+    """Return a shipped value. A process's tasks all get one copy, and so share its sets' set-up."""
+    return pickle.loads(shipped)
+
+
+def map_rows(
+    function: Callable[..., Any], shape: tuple[int, ...], array: Any, **companions: Any
+) -> Any:
+    """Return ``function(array, **companions)`` lazily, for a Dask array of shape (..., *shape).
+
+    The function must treat examples independently. Companions are broadcast to the array.
+    """
+    import dask.array as da
+
+    array = da.asarray(array)
+    n_batch_axes = max(0, array.ndim - len(shape))
+    own_axes = range(n_batch_axes, array.ndim)
+    if np.isnan(array.shape[n_batch_axes:]).any():
+        raise InputError("only batch axes may have unknown sizes: call .compute_chunk_sizes()")
+    # An empty batch checks the arguments now, and shows the shape and type of the results.
+    empty = np.zeros((0, *array.shape[n_batch_axes:]), array.dtype)
+    sample = function(empty, **dict.fromkeys(companions, empty))
+    array = array.rechunk(dict.fromkeys(own_axes, -1))
+    batch_chunks = array.chunks[:n_batch_axes]
+    return da.map_blocks(
+        partial(_run, [np.cumsum((0, *sizes)) for sizes in batch_chunks], list(companions)),
+        array,
+        *(_aligned(value, array, name) for name, value in companions.items()),
+        shipped=ship(function),
+        token="polyproj",
+        drop_axis=list(own_axes),
+        new_axis=list(range(n_batch_axes, n_batch_axes + sample.ndim - 1)),
+        chunks=(*batch_chunks, *((length,) for length in sample.shape[1:])),
+        meta=np.empty((0,) * (n_batch_axes + sample.ndim - 1), sample.dtype),
+    )
+
+
+def lazy_on_dask(method: Method) -> Method:
+    """Make an estimator's method of X run lazily when X is a Dask array."""
+
+    @wraps(method)
+    def dispatch(model: Any, X: Any, **options: Any) -> Any:
+        if not is_lazy(X):
+            return method(model, X, **options)
+        refuse_options(**options)
+        if X.ndim != 2:
+            raise InputError(f"X has shape {X.shape}, but must have shape (n, n_features)")
+        return map_rows(partial(dispatch, model), X.shape[1:], X)
+
+    return cast(Method, dispatch)
+
+
+@contextmanager
+def in_partition(index: tuple[int, ...], origin: tuple[float, ...]) -> Iterator[None]:
+    """Make errors name rows of the whole array, given where a partition starts: NaN if unknown."""
+    try:
+        yield
+    except PolyprojError as error:
+        where = f"in partition {index[0] if len(index) == 1 else index}"
+        if error.row is not None and np.isnan(origin).any():
+            error.args = (f"row {error.row} {where}: {error.args[0]}",)
+            error.row = None
+        elif error.row is not None and origin:
+            position = tuple(int(each) for each in np.add(origin, error.row))
+            error.row = position[0] if len(position) == 1 else position
+            error.add_note(f"Found {where}; any count of rows is of that partition alone.")
+        raise
+
+
+def _run(
+    starts: list[Any],
+    names: list[str],
+    block: Any,
+    *companions: Any,
+    shipped: bytes,
+    block_id: tuple[int, ...] = (),
+) -> Any:
+    index = block_id[: len(starts)]
+    with in_partition(index, tuple(axis[at] for axis, at in zip(starts, index, strict=True))):
+        return unpack(shipped)(block, **dict(zip(names, companions, strict=True)))
+
+
+def _aligned(value: Any, array: Any, name: str) -> Any:
+    import dask.array as da
+
+    value = da.asarray(value)
+    try:
+        return da.broadcast_to(value, array.shape).rechunk(array.chunks)
+    except ValueError:
+        raise InputError(
+            f"{name} has shape {value.shape}, which does not broadcast to {array.shape}: "
+            "if sizes are unknown, call .compute_chunk_sizes()"
+        ) from None

@@ -1,0 +1,236 @@
+"""What `polyproj.torch` and `polyproj.jax` run on the host, and what else they share.
+
+An operation maps NumPy arrays to a tuple of them, and can tell their shapes and types beforehand.
+Every array has the same leading batch axes. The first is the scores, in float32 or float64.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polyproj.core.arrays import Batch, as_batch, as_scalar
+from polyproj.core.errors import InputError, reporting_examples
+from polyproj.core.geometry import Geometry
+from polyproj.losses.base import SurrogateLoss
+from polyproj.losses.classes import one_hot, takes_indices
+from polyproj.oracles.derivatives import Projected, multiply
+from polyproj.oracles.projection import project
+from polyproj.sets.base import ConvexSet
+from polyproj.sets.batch import PerExample, Sets, require_one_each
+
+Array = NDArray[Any]
+Shape = tuple[int, ...]
+Layout = tuple[tuple[Shape, bool], ...]  # Each result's shape, and whether it is int32.
+
+IGNORED = -100  # The default of PyTorch's cross_entropy.
+NO_TARGET_GRADIENT = (
+    "the losses have no gradient in their targets: detach Y, or stop its gradient, first"
+)
+NO_LOSS_HESSIAN = (
+    "the losses have no second derivative here: the gradient of ProjectionLoss is "
+    "project(set, scores) - Y, so differentiate that"
+)
+NO_KL_CURVATURE = (
+    "the KL projection has no second derivative here: differentiate it once, or use "
+    "geometry='euclidean'"
+)
+
+
+@dataclass(frozen=True)
+class Projector:
+    """scores -> (points, exact points, residuals).
+
+    The face is read from the last two. They are float64 cast bit for bit to pairs of int32, so
+    that no framework rounds or differentiates them.
+    """
+
+    set: ConvexSet
+    geometry: Geometry
+    method: str
+    tol: float | None
+    solver: str | None
+    n_jobs: int | None
+
+    def __call__(self, scores: Array) -> tuple[Array, ...]:
+        """Project."""
+        points, info = project(
+            self.set,
+            np.asarray(scores, np.float64),
+            geometry=self.geometry,
+            method=self.method,
+            tol=self.tol,
+            solver=self.solver,
+            n_jobs=self.n_jobs,
+            return_info=True,
+        )
+        return points.astype(scores.dtype), _as_bits(points), _as_bits(info.residual)
+
+    def layout(self, shape: Shape) -> Layout:
+        """Describe the results for scores of this shape."""
+        return (shape, False), ((*shape, 2), True), ((*batch_shape(self.set, shape), 2), True)
+
+
+@dataclass(frozen=True)
+class Multiplier:
+    """(scores, exact points, residuals, vectors) -> (the Jacobian times the vectors,)."""
+
+    set: ConvexSet
+    geometry: Geometry
+
+    def __call__(
+        self, scores: Array, points: Array, residual: Array, vectors: Array
+    ) -> tuple[Array]:
+        """Multiply. Overflowed cotangents pass through, as loss scaling expects."""
+        batch = as_batch(vectors, self.set.shape, "cotangent", allow="anything")
+        scores, points = (each.reshape(batch.rows.shape) for each in (scores, _from_bits(points)))
+        at = Projected(self.geometry, scores, points, _from_bits(residual))
+        with batch.reporting_positions():
+            return (batch.restore(multiply(self.set, at, batch.rows)),)
+
+    def layout(self, shape: Shape) -> Layout:
+        """Describe the results for scores of this shape."""
+        return ((shape, False),)
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    """(scores, targets) -> (a loss's values, its gradients).
+
+    The targets have the scores' shape, or else they are class indices.
+    """
+
+    loss: SurrogateLoss
+    ignore_index: int
+
+    @property
+    def set(self) -> ConvexSet:
+        """The loss's set, or its set for each example."""
+        return self.loss.set
+
+    def __call__(self, scores: Array, targets: Array) -> tuple[Array, Array]:
+        """Evaluate."""
+        if targets.ndim < scores.ndim:
+            return self._of_indices(scores, targets)
+        values, gradients = self.loss.value_and_grad(scores, targets)
+        return np.asarray(values), gradients
+
+    def _of_indices(self, scores: Array, indices: Array) -> tuple[Array, Array]:
+        """Give ignored examples a loss and a gradient of 0, whatever their scores hold."""
+        kept = indices.astype(np.int64) != self.ignore_index
+        Y = one_hot(np.where(kept, indices, 0), self.set.size)[kept]
+        rows = np.flatnonzero(kept)
+        values, gradients = np.zeros(kept.shape, scores.dtype), np.zeros_like(scores, order="C")
+        batch = Batch(np.empty(0), kept.shape, self.set.shape, scores.dtype)
+        with reporting_examples(lambda row: batch.position(int(rows[row]))):
+            loss = self.loss._for_rows(rows)
+            values[kept], gradients[kept] = loss.value_and_grad(scores[kept], Y)
+        return values, gradients
+
+    def layout(self, shape: Shape) -> Layout:
+        """Describe the results for scores of this shape."""
+        return (batch_shape(self.set, shape), False), (shape, False)
+
+
+Operation = Projector | Multiplier | Evaluator
+
+
+def _as_bits(values: Array) -> Array:
+    return values[..., None].view(np.int32)
+
+
+def _from_bits(pairs: Array) -> Array:
+    return pairs.ravel().view(np.float64)
+
+
+def batch_shape(convex_set: ConvexSet, shape: Shape) -> Shape:
+    """Return the batch axes of scores, or raise if they do not fit the set."""
+    if isinstance(convex_set, PerExample):
+        if convex_set.is_ragged:
+            raise InputError("these sets have no common shape: pass a list with an array per set")
+        if shape != (expected := (len(convex_set), *convex_set.shape)):
+            raise InputError(
+                f"scores has shape {shape}, but this list of sets needs {expected}: "
+                "give one set for each example"
+            )
+    n_axes = len(shape) - len(convex_set.shape)
+    if n_axes < 0 or shape[n_axes:] != convex_set.shape:
+        as_batch(np.broadcast_to(0.0, shape), convex_set.shape, "scores")  # It words the error.
+    return shape[:n_axes]
+
+
+def map_lists(
+    function: Callable[..., Any], sets: PerExample, stack: Callable[..., Any], **lists: Any
+) -> list[Any]:
+    """Return each example's result of ``function(sets, *stacked lists)``, one call per shape."""
+    for name, items in lists.items():
+        require_one_each(sets, items, name)
+        if name == "Y" and takes_indices(sets) and not any(map(np.ndim, items)):
+            continue
+        for row, (own, item) in enumerate(zip(sets.sets, items, strict=True)):
+            if (shape := tuple(np.shape(item))) != own.shape:
+                problem = f"{name} has shape {shape} for this example, but its set has {own.shape}"
+                raise InputError(f"{problem}: give each an array of its set's shape", row=row)
+    results: dict[int, Any] = {}
+    for rows in sets.rows_by_shape.values():
+        stacked = (stack([items[row] for row in rows.tolist()]) for items in lists.values())
+        with reporting_examples(rows.__getitem__):
+            results.update(
+                zip(rows.tolist(), function(sets._for_rows(rows), *stacked), strict=True)
+            )
+    return [results[row] for row in range(len(sets))]
+
+
+class FrameworkLoss:
+    """A NumPy loss on a framework's arrays. Arguments other than `ignore_index` are that loss's."""
+
+    _numpy_loss: ClassVar[type[SurrogateLoss]]
+    ignore_index = IGNORED  # For modules that were saved without one.
+
+    def __init__(
+        self, convex_set: Sets, *arguments: Any, ignore_index: int = IGNORED, **options: Any
+    ) -> None:
+        super().__init__()
+        if not isinstance(ignore_index := as_scalar(ignore_index), Integral):
+            raise InputError(f"ignore_index must be an integer, not {ignore_index!r}")
+        self.ignore_index = int(ignore_index)
+        self.loss = self._numpy_loss(convex_set, *arguments, **options)
+
+    def _are_indices(self, convex_set: ConvexSet, scores: Shape, Y: Shape, integer: bool) -> bool:
+        """Tell class indices from encoded targets, and raise for a `Y` that is neither."""
+        if integer and scores and scores[:-1] == Y and takes_indices(convex_set):
+            return True
+        if scores != Y and getattr(convex_set, "shape", None) != Y:
+            raise InputError(
+                f"scores has shape {scores} and Y has shape {Y}: give one encoded target for "
+                "each example or, on Simplex, an integer class index, with the classes on the "
+                "last axis of the scores"
+            )
+        if self.ignore_index != IGNORED:
+            raise InputError(
+                "ignore_index applies to class indices on Simplex, but Y holds encoded targets: "
+                "pass an integer for each example, or leave out the examples to ignore"
+            )
+        return False
+
+    def _of_lists(
+        self, evaluate: Callable[..., Any], stack: Callable[..., Any], scores: Any, Y: Any
+    ) -> list[Any]:
+        """Return each example's result of ``evaluate(loss, scores, Y)``, for a list of sets."""
+        sets: Any = self.loss.set
+
+        def of_one_shape(own: PerExample, scores: Any, Y: Any) -> Any:
+            return evaluate(self.loss._on(own), scores, Y)
+
+        return map_lists(of_one_shape, sets, stack, scores=scores, Y=Y)
+
+
+def missing(framework: str) -> ImportError:
+    """Return the error for a framework that is not installed."""
+    return ModuleNotFoundError(
+        f"polyproj.{framework} needs {framework}: pip install 'polyproj[{framework}]'",
+        name=framework,
+    )

@@ -1,0 +1,1 @@
+"""The named sets: a file for each, with its constraints and its algorithms."""

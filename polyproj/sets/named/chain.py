@@ -1,0 +1,108 @@
+"""Tag sequences, encoded by their transitions."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from polyproj.core.arrays import Ints, as_batch, as_numbers, readable
+from polyproj.core.errors import InputError
+from polyproj.core.frames import aligned
+from polyproj.dsl.axes import AxisLike, preview, read_axis
+from polyproj.dsl.declaration import Declaration
+from polyproj.dsl.variables import Variable, new_key
+from polyproj.sets.base import ConvexSet
+from polyproj.sets.polytope import Polytope
+
+
+class Chain(Polytope):
+    """Sequences of tags, as arrays ``[t, previous, current]`` with a single 1 at each step t.
+
+    The first step has ``previous = 0``. The set is the exact hull of the sequences: the unit flows
+    through their trellis. `argmax` is Viterbi's algorithm, `CRFLoss` uses forward-backward, and the
+    default target loss counts the wrong tags. A score of -inf forbids a transition.
+
+    Parameters
+    ----------
+    length : int
+    n_tags : int or list of str
+        The number of tags, or their names.
+
+    Examples
+    --------
+    >>> import numpy as np, polyproj as pp
+    >>> chain = pp.Chain(3, 2)
+    >>> emissions = np.array([[1.0, 0.0], [0.0, 0.5], [1.0, 0.0]])
+    >>> transitions = np.array([[0.0, -1.0], [-1.0, 0.0]])
+    >>> scores = emissions[:, None, :] + transitions
+    >>> chain.to_tags(pp.argmax(chain, scores))
+    array([0, 0, 0])
+    >>> chain.from_tags([1, 1, 0])[2]
+    array([[0, 0],
+           [1, 0]])
+    """
+
+    def __init__(self, length: int, n_tags: AxisLike) -> None:
+        self.length, step_names = read_axis(length, "length")
+        self.n_tags, self._tags = read_axis(n_tags, "n_tags")
+        if step_names:
+            raise InputError("length must be a number: only the tags take names")
+        ConvexSet.__init__(self, (self.length, self.n_tags, self.n_tags))
+        self._key = new_key()  # Drawn now, so that every copy builds the same variable.
+
+    @cached_property
+    def _declaration(self) -> Declaration:  # type: ignore[override]
+        # Built on first use: a data set has a Chain for each sequence, and few need their rows.
+        tags = self._tags or self.n_tags
+        y = Variable((self.length, tags, tags), 0, 1, True, self._key)
+        rules = {"the first step has one tag": y[0, 0].sum() == 1}
+        if self.n_tags > 1:
+            rules["the first step has previous = 0"] = y[0, 1:] == 0
+        if self.length > 1:
+            entered = y[:-1].sum(axis=1)
+            rules["each step leaves the tag that the last entered"] = entered == y[1:].sum(axis=2)
+        return Declaration.of(y).extended(rules)
+
+    def from_tags(self, tags: ArrayLike) -> Ints:
+        """Encode sequences of shape (..., length), of tag numbers or of tag names."""
+        batch = as_batch(self._numbered(tags), (self.length,), "tags")
+        known = np.isin(batch.rows, np.arange(self.n_tags))
+        if not known.all():
+            row, step = np.argwhere(~known)[0]
+            raise InputError(
+                f"tags must be whole numbers from 0 to {self.n_tags - 1}, "
+                f"not {batch.rows[row, step]:g}",
+                row=batch.position(int(row)),
+            )
+        current = batch.rows.astype(np.int64)
+        previous = np.pad(current[:, :-1], ((0, 0), (1, 0)))
+        encoded = np.zeros((len(current), *self.shape), dtype=np.int64)
+        encoded[np.arange(len(current))[:, None], np.arange(self.length), previous, current] = 1
+        return encoded.reshape(batch.batch_shape + self.shape)
+
+    def to_tags(self, outputs: ArrayLike) -> NDArray[Any]:
+        """Return the tags of outputs, in shape (..., length): their names, if they have any."""
+        outputs = aligned(outputs, (self._tags, self._tags), "outputs")
+        batch = as_batch(outputs, self.shape, "outputs")
+        tags = batch.rows.reshape(-1, self.length, self.n_tags**2).argmax(axis=2) % self.n_tags
+        valid = (self.from_tags(tags).reshape(batch.rows.shape) == batch.rows).all(axis=1)
+        if not valid.all():
+            raise InputError(
+                "outputs must encode sequences: for marginals, call decode first, or take each "
+                "tag's probability with .sum(axis=-2)",
+                row=batch.position(int(valid.argmin())),
+            )
+        tags = tags.reshape(*batch.batch_shape, self.length)
+        return np.asarray(tags if self._tags is None else np.array(self._tags)[tags])
+
+    def _numbered(self, tags: Any) -> NDArray[Any]:
+        if self._tags is not None:
+            names = np.asarray(readable(tags), dtype=object)
+            if all(isinstance(name, str) for name in names.flat):
+                return np.reshape([self._tags.position(name) for name in names.flat], names.shape)
+        return as_numbers(tags, "tags")
+
+    def __repr__(self) -> str:
+        tags = preview(self._tags) if self._tags else self.n_tags
+        return f"{type(self).__name__}({self.length}, {tags})"

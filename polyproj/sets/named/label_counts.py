@@ -1,0 +1,119 @@
+"""Label sets encoded together with their size, in which F1 is affine."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+
+from polyproj.core.arrays import Ints, as_batch, as_numbers
+from polyproj.core.errors import InputError
+from polyproj.core.frames import aligned
+from polyproj.dsl.axes import AxisLike, preview, read_axis
+from polyproj.dsl.rules import between
+from polyproj.dsl.sizes import require_few_entries
+from polyproj.dsl.variables import binary
+from polyproj.sets.polytope import Polytope
+
+_MOST_COEFFICIENTS = 50_000_000
+
+
+class LabelCounts(Polytope):
+    """Label sets, as a matrix ``[label, count]`` with the 0/1 labels in the column of their count.
+
+    There is a column for each positive count, in rising order; no label at all is the zero
+    matrix. With zₛ = Σⱼ u[j, s] / s, the weight of count s, the hull is 0 ≤ u[j, s] ≤ zₛ and
+    Σ zₛ ≤ 1 (= 1 unless 0 is a count). The target loss ``"f1"`` is affine in this encoding.
+
+    Parameters
+    ----------
+    n_labels : int or list of str
+        The number of labels, or their names.
+    counts : array_like of int, optional
+        How many labels an output may have; include 0 to allow none. Repeats are ignored, so
+        ``Y.sum(axis=1)`` will do. The default is every count from 0 to `n_labels`.
+
+    Examples
+    --------
+    >>> import numpy as np, polyproj as pp
+    >>> tags = pp.LabelCounts(3, counts=[1, 2])
+    >>> tags.from_labels([1, 0, 1])
+    array([[0, 1],
+           [0, 0],
+           [0, 1]])
+    >>> marginals = tags.from_labels([[1, 0, 0], [0, 1, 0], [1, 0, 1], [1, 1, 0]]).mean(axis=0)
+    >>> tags.to_labels(pp.decode(tags, marginals, "f1"))
+    array([1, 1, 0])
+    """
+
+    def __init__(self, n_labels: AxisLike, counts: ArrayLike | None = None) -> None:
+        self.n_labels, names = read_axis(n_labels, "n_labels")
+        self.counts = _read_counts(counts, self.n_labels)
+        sizes = self._column_counts
+        if self.n_labels**2 * len(sizes) > _MOST_COEFFICIENTS:
+            raise InputError(
+                f"{self.n_labels} labels with {len(sizes)} counts take over {_MOST_COEFFICIENTS:,} "
+                "coefficients: pass only the counts that occur, as counts=Y.sum(axis=1)"
+            )
+        y = binary((names or self.n_labels, len(sizes)))
+        shares, weights = count_rows(self.n_labels, sizes)
+        least = -np.inf if 0 in self.counts else 1
+        rules = {
+            "a column holds as many labels as its count": shares @ y.reshape(-1) <= 0,
+            "one count is chosen": between(least, weights @ y.reshape(-1), 1),
+        }
+        super().__init__(y, rules)
+
+    @property
+    def _column_counts(self) -> Ints:
+        return np.array([count for count in self.counts if count], dtype=np.int64)
+
+    def from_labels(self, labels: ArrayLike) -> Ints:
+        """Encode 0/1 labels of shape (..., n_labels)."""
+        labels = aligned(labels, self.variable.axis_names[:1], "labels")
+        batch = as_batch(labels, (self.n_labels,), "labels")
+        totals = batch.rows.sum(axis=1)
+        zero_one = np.isin(batch.rows, (0, 1)).all(axis=1)
+        if not zero_one.all():
+            raise InputError("labels must be 0 or 1", row=batch.position(int(zero_one.argmin())))
+        if not (known := np.isin(totals, self.counts)).all():
+            row = int(known.argmin())
+            raise InputError(
+                f"{totals[row]:g} labels are on, but the counts are {preview(self.counts)}: "
+                "add that count",
+                row=batch.position(row),
+            )
+        encoded = (batch.rows == 1)[:, :, None] & (totals[:, None, None] == self._column_counts)
+        return np.asarray(encoded, dtype=np.int64).reshape(batch.batch_shape + self.shape)
+
+    def to_labels(self, outputs: ArrayLike) -> NDArray[Any]:
+        """Return the 0/1 labels of outputs, or each label's probability from marginals."""
+        outputs = aligned(outputs, self.variable.axis_names, "outputs")
+        as_batch(outputs, self.shape, "outputs")
+        return np.asarray(as_numbers(outputs, "outputs").sum(axis=-1))
+
+    def __repr__(self) -> str:
+        labels = self.variable.axis_names[0]
+        counts = "" if len(self.counts) > self.n_labels else f", counts={preview(self.counts)}"
+        return f"{type(self).__name__}({preview(labels) if labels else self.n_labels}{counts})"
+
+
+def count_rows(n_labels: int, counts: Ints) -> tuple[sparse.csr_array, sparse.csr_array]:
+    """Return the matrices of ``s·u[j, s] - Σᵢ u[i, s]`` for s > 1, and of Σ zₛ, on a flat u."""
+    several = sparse.eye_array(len(counts), format="csr")[counts > 1]
+    own = sparse.kron(sparse.eye_array(n_labels), several * counts, format="csr")
+    shares = own - sparse.kron(np.ones((n_labels, n_labels)), several, format="csr")
+    return sparse.csr_array(shares), sparse.csr_array(np.tile(1 / counts, (1, n_labels)))
+
+
+def _read_counts(counts: ArrayLike | None, n_labels: int) -> tuple[int, ...]:
+    require_few_entries(n_labels, "the labels")
+    if counts is None:
+        return tuple(range(n_labels + 1))
+    distinct = np.unique(as_numbers(list(counts) if isinstance(counts, set) else counts, "counts"))
+    if not np.isin(distinct, np.arange(n_labels + 1)).all() or not distinct.any():
+        raise InputError(
+            f"counts must be whole numbers from 0 to {n_labels}, at least one of them positive, "
+            f"not {preview(distinct.tolist())}"
+        )
+    return tuple(int(count) for count in distinct)

@@ -1,0 +1,99 @@
+"""Rankings encoded by the order of each pair of labels."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from polyproj.core.arrays import Ints, as_batch
+from polyproj.core.errors import InputError
+from polyproj.core.frames import aligned
+from polyproj.dsl.axes import AxisLike, preview, read_axis
+from polyproj.dsl.rules import between
+from polyproj.dsl.variables import binary
+from polyproj.sets.base import as_points
+from polyproj.sets.polytope import Polytope
+
+_MOST_LABELS = 300  # 4.5 million triangles.
+
+
+class PairwiseOrders(Polytope):
+    """Rankings of m labels, as an entry for each pair i < j that is 1 if i comes before j.
+
+    The pairs are in the order of ``np.triu_indices(m, 1)``. The constraints are the triangle
+    inequalities ``0 <= y[ij] + y[jk] - y[ik] <= 1``, whose 0/1 points are exactly the rankings;
+    from 6 labels on, the convex set is larger than their hull. Kendall's distance is affine in
+    this encoding: it is the target loss ``"kendall"``.
+
+    Parameters
+    ----------
+    m : int or list of str
+        The number of labels, or their names. The shape is ``(m * (m - 1) // 2,)``.
+
+    Examples
+    --------
+    >>> import numpy as np, polyproj as pp
+    >>> orders = pp.PairwiseOrders(3)
+    >>> orders.from_ranks([2, 3, 1])
+    array([1, 0, 0])
+    >>> orders.to_ranks(pp.decode(orders, [0.9, 0.4, 0.8], "kendall"))
+    array([1, 2, 3])
+    """
+
+    def __init__(self, m: AxisLike) -> None:
+        self.m, self._labels = read_axis(m, "m")
+        if not 2 <= self.m <= _MOST_LABELS:
+            raise InputError(
+                f"PairwiseOrders takes 2 to {_MOST_LABELS} labels, not {self.m}, as it has an "
+                "entry for each pair and a row for each triple: use Birkhoff or Permutahedron"
+            )
+        first, second = np.triu_indices(self.m, 1)
+        if self._labels:
+            pairs = zip(first, second, strict=True)
+            y = binary([f"{self._labels[i]}>{self._labels[j]}" for i, j in pairs])
+        else:
+            y = binary(len(first))
+        super().__init__(y, {"no cycle of three": between(0, triangle_rows(self.m) @ y, 1)})
+
+    def from_ranks(self, ranks: ArrayLike) -> Ints:
+        """Encode ranks of shape (..., m), with no ties; the lowest is best."""
+        batch = as_batch(aligned(ranks, (self._labels,), "ranks"), (self.m,), "ranks")
+        first, second = np.triu_indices(self.m, 1)
+        lead = batch.rows[:, second] - batch.rows[:, first]
+        if not lead.all():
+            row, pair = np.argwhere(lead == 0)[0]
+            raise InputError(
+                f"labels {first[pair]} and {second[pair]} have the same rank: break the tie",
+                row=batch.position(int(row)),
+            )
+        return (lead > 0).astype(np.int64).reshape(batch.batch_shape + self.shape)
+
+    def to_ranks(self, outputs: ArrayLike) -> Ints:
+        """Return the rank of each label, 1 best, from outputs of shape (..., *shape)."""
+        batch = as_points(self, outputs, "outputs")
+        ahead = batch.rows
+        first, second = np.triu_indices(self.m, 1)
+        ranks = np.ones((self.m, len(ahead)))
+        np.add.at(ranks, second, ahead.T)
+        np.add.at(ranks, first, 1 - ahead.T)
+        valid = (np.sort(ranks.T) == np.arange(1, self.m + 1)).all(axis=1)
+        valid &= ((ahead == 0) | (ahead == 1)).all(axis=1)
+        if not valid.all():
+            raise InputError(
+                "outputs holds pairs that are not those of a ranking: pass what decode returns",
+                row=batch.position(int(valid.argmin())),
+            )
+        return ranks.T.astype(np.int64).reshape(*batch.batch_shape, self.m)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({preview(self._labels) if self._labels else self.m})"
+
+
+def triangle_rows(m: int) -> sparse.csr_array:
+    """Return the matrix of ``y[ij] + y[jk] - y[ik]`` for all i < j < k."""
+    before = np.triu(np.ones((m, m), dtype=bool), 1)
+    pair = np.zeros((m, m), dtype=np.int64)
+    pair[before] = np.arange(before.sum())
+    i, j, k = np.nonzero(before[:, :, None] & before[None])
+    columns = np.column_stack([pair[i, j], pair[i, k], pair[j, k]]).ravel()
+    entries, starts = np.tile([1.0, -1.0, 1.0], len(i)), 3 * np.arange(len(i) + 1)
+    return sparse.csr_array((entries, columns, starts), shape=(len(i), m * (m - 1) // 2))

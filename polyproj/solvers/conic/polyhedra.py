@@ -1,0 +1,174 @@
+"""The generic method: CVXPY finds the answer, and Newton steps from its multipliers refine it."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from polyproj.core.arrays import EPSILON, Floats
+from polyproj.core.errors import InfeasibleError
+from polyproj.core.geometry import Geometry, free_point
+from polyproj.core.limits import Limits
+from polyproj.core.memo import per_set
+from polyproj.dsl.system import LinearSystem
+from polyproj.kernels.polyhedral.matrix import WIDE_ROW
+from polyproj.sets.base import ConvexSet
+from polyproj.sets.cones import ConicSet
+from polyproj.sets.hull import averages_of, outputs_owner
+from polyproj.sets.outputs import list_outputs
+from polyproj.solvers.domain import domain_of
+from polyproj.solvers.newton import run_newton
+from polyproj.solvers.presolve import Presolved
+from polyproj.solvers.problem import DEFAULT_TOL, Attempt, Problem
+
+if TYPE_CHECKING:
+    from polyproj.solvers.conic.polyhedral_model import ConicModel
+
+NAME = "cvxpy"
+_DEFAULT_TOL = 1e-6
+_AUXILIARY_UNIT = 2.0**6
+_PROXIMAL_ROUNDS = 20
+_MAX_LISTED = 4096
+
+
+def obstacle(convex_set: ConvexSet, geometry: Geometry) -> str | None:
+    """Say why the method does not apply, or return None."""
+    if not isinstance(convex_set, ConicSet) and system_of(convex_set) is None:
+        return "the set has no constraints that CVXPY could be given"
+    return None
+
+
+def system_of(convex_set: ConvexSet) -> LinearSystem | None:
+    """Return the set's rows; for `Hull.of`, those of its outputs' list if that is short."""
+    is_lazy = outputs_owner(convex_set) is not convex_set
+    return _listed_hull(convex_set) if is_lazy else convex_set._linear_system()
+
+
+@per_set
+def _listed_hull(hull: ConvexSet) -> LinearSystem | None:
+    outputs = list_outputs(hull, _MAX_LISTED)
+    if outputs is not None and len(outputs) == 0:
+        raise InfeasibleError("the hull is empty, as its set has no outputs: relax the constraints")
+    return None if outputs is None else averages_of(outputs)
+
+
+def solve(problem: Problem, state: Floats | None) -> Attempt:
+    """Project each row. Interior-point solvers make no use of a start, so `state` is ignored."""
+    tol = problem.tol or _DEFAULT_TOL
+    if isinstance(problem.convex_set, ConicSet):
+        from polyproj.solvers.conic.cones import project_on_cones
+
+        points, residual = project_on_cones(problem, problem.convex_set._conic_system)
+        return Attempt(points, residual, residual <= tol)
+    system = system_of(problem.convex_set)
+    assert system is not None
+    domain, size = domain_of(system, problem.geometry), system.size
+    scores, limits = problem.finite_scores(), _limits(problem, domain, size)
+    variables, multipliers = _solve_rows(problem, system, scores, limits)
+    answered = np.isfinite(variables).all(axis=1)
+    variables[~answered] = 0.0
+
+    residual = _natural_residual(domain, limits, problem.geometry, scores, variables, multipliers)
+    refined, refined_residual = _refine(problem, domain, limits, scores, variables, multipliers)
+    better = (refined_residual <= DEFAULT_TOL) | (refined_residual < residual)
+    points = np.where(better[:, None], refined, variables[:, :size])
+    residual = np.where(answered, np.where(better, refined_residual, residual), np.inf)
+    return Attempt(points, residual, residual <= tol)
+
+
+def _limits(problem: Problem, domain: Presolved, size: int) -> Limits:
+    """Return the limits with a row of bounds for each example."""
+    lower, upper = (np.repeat(bound, len(problem.scores), axis=0) for bound in domain.limits[:2])
+    lower[:, :size], upper[:, :size] = problem.tighten(lower[:, :size], upper[:, :size])
+    return domain.limits._replace(lower=lower, upper=upper)
+
+
+@per_set
+def _idle_models(system: LinearSystem, *key: object) -> "list[ConicModel]":
+    """Keep the models that no thread is using: a CVXPY problem cannot be shared."""
+    return []
+
+
+def _solve_rows(
+    problem: Problem, system: LinearSystem, scores: Floats, limits: Limits
+) -> tuple[Floats, Floats]:
+    """Return CVXPY's variables (NaN where it has none) and multipliers."""
+    from polyproj.solvers.conic.polyhedral_model import ConicModel
+
+    domain, size = domain_of(system, problem.geometry), system.size
+    pinnable = problem.masked or problem.pinned is not None
+    key = (problem.geometry, problem.solver or "CLARABEL", pinnable)
+    idle = _idle_models(system, *key)
+    try:
+        model = idle.pop()
+    except IndexError:
+        model = ConicModel(domain, size, *key)
+    variables = np.full(limits.lower.shape, np.nan)
+    multipliers = np.zeros((len(scores), domain.rows.shape[0]))
+    always_fixed = domain.limits.lower[0] == domain.limits.upper[0]
+    for row, (lower, upper) in enumerate(zip(limits.lower, limits.upper, strict=True)):
+        pinned = np.where((lower == upper) & ~always_fixed, lower, np.nan)[:size]
+        if np.all(lower <= upper) and (answer := model.solve(scores[row], pinned)):
+            variables[row], multipliers[row] = answer
+    idle.append(model)
+    return np.clip(variables, limits.lower, limits.upper), multipliers
+
+
+def _natural_residual(
+    domain: Presolved,
+    limits: Limits,
+    geometry: Geometry,
+    scores: Floats,
+    variables: Floats,
+    multipliers: Floats,
+) -> Floats:
+    """Return how far an answer is from a fixed point of the optimality conditions."""
+    size = scores.shape[1]
+    pull = multipliers @ domain.rows
+    best = np.hstack([free_point(scores - pull[:, :size], geometry), (variables - pull)[:, size:]])
+    stationarity = np.abs(variables - np.clip(best, limits.lower, limits.upper)).max(axis=1)
+    activity = variables @ domain.rows.T
+    held = np.clip(activity + multipliers, limits.row_lower, limits.row_upper)
+    smallest = np.minimum.reduceat(np.abs(domain.rows.data), domain.rows.indptr[:-1])
+    unit = np.minimum(1.0, WIDE_ROW * smallest)
+    complementarity = (np.abs(activity - held) / unit).max(axis=1, initial=0.0)
+    rounding = EPSILON * np.abs(pull).max(axis=1)
+    return np.asarray(np.maximum(stationarity + rounding, complementarity))
+
+
+def _refine(
+    problem: Problem,
+    domain: Presolved,
+    limits: Limits,
+    scores: Floats,
+    variables: Floats,
+    multipliers: Floats,
+) -> tuple[Floats, Floats]:
+    """Return the points and residuals after Newton steps.
+
+    Newton's method needs every variable regularised, so auxiliary ones are drawn weakly to where
+    they last were: measured in a large unit, they are projected like the others. The force that
+    this exerts is part of the residual, and vanishes as the rounds converge.
+    """
+    size = scores.shape[1]
+    unit = np.where(np.arange(variables.shape[1]) < size, 1.0, _AUXILIARY_UNIT)
+    matrix = domain.matrix._replace(value=domain.matrix.value * unit[domain.matrix.column])
+    scaled = limits._replace(lower=limits.lower / unit, upper=limits.upper / unit)
+    n_kl = size if problem.geometry == "kl" else 0
+    tol = min(problem.tol or DEFAULT_TOL, DEFAULT_TOL)
+    multipliers = _without_slack_rows(domain, variables, multipliers)
+    points = variables / unit
+    for _ in range(_PROXIMAL_ROUNDS):
+        anchors = points[:, size:]
+        extended = np.hstack([scores, anchors])
+        points, residual, multipliers = run_newton(matrix, scaled, n_kl, extended, tol, multipliers)
+        force = np.abs(points[:, size:] - anchors).max(axis=1, initial=0.0) / _AUXILIARY_UNIT
+        if np.all((force <= 1e-2 * tol) | ~(residual <= tol)):
+            break
+    return points[:, :size], np.maximum(residual, force)
+
+
+def _without_slack_rows(domain: Presolved, variables: Floats, multipliers: Floats) -> Floats:
+    """Zero the multipliers that an interior-point solver leaves just off 0."""
+    activity = variables @ domain.rows.T
+    limit = np.where(multipliers > 0, domain.limits.row_upper, domain.limits.row_lower)
+    return np.where(np.abs(activity - limit) < np.abs(multipliers), multipliers, 0.0)

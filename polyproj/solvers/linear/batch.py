@@ -1,0 +1,74 @@
+"""Maximising many rows of scores over one system: by the compiled search, and then by HiGHS."""
+
+import numpy as np
+
+from polyproj.core.arrays import Floats
+from polyproj.core.errors import PolyprojError
+from polyproj.core.limits import Limits
+from polyproj.core.memo import per_set
+from polyproj.dsl.system import LinearSystem
+from polyproj.solvers.linear.checks import relaxed, with_limits
+from polyproj.solvers.linear.compiled import CompiledSearch, fits_tableau
+from polyproj.solvers.linear.highs import Answer
+from polyproj.solvers.linear.program import LinearProgram
+
+_CHUNK_ENTRIES = 1 << 18
+
+
+def maximize_batch(
+    system: LinearSystem,
+    scores: Floats,
+    *,
+    relax: bool,
+    time_limit: float | None,
+    limits: tuple[Floats, Floats, Floats, Floats] | None = None,
+) -> tuple[Floats, Floats]:
+    """Return the best output for each row of scores, and by how much each may fall short.
+
+    `limits` holds lower, upper, row_lower and row_upper with one row per example, to be used in
+    place of the system's own.
+    """
+    points, gaps = np.empty(scores.shape), np.zeros(len(scores))
+    chunk_size = max(1, _CHUNK_ENTRIES // max(1, system.n_columns + system.n_rows))
+    for first in range(0, len(scores), chunk_size):
+        chunk = slice(first, first + chunk_size)
+        left = np.arange(len(scores[chunk]))
+        if fits_tableau(system):
+            search = _compiled_search(system, relax)
+            found, proved = search.maximize(scores[chunk], _part(limits, chunk), time_limit)
+            points[chunk], left = found[:, : system.size], left[~proved]
+        for row in (first + left).tolist():
+            try:
+                answer = _by_highs(system, scores[row], _part(limits, row), relax, time_limit)
+            except PolyprojError as error:
+                error.row = row
+                raise
+            points[row], gaps[row] = answer.x[: system.size], answer.gap
+    return points, gaps
+
+
+def _part(limits: tuple[Floats, ...] | None, rows: int | slice) -> Limits | None:
+    return None if limits is None else Limits(*(limit[rows] for limit in limits))
+
+
+def _by_highs(
+    system: LinearSystem,
+    scores: Floats,
+    limits: Limits | None,
+    relax: bool,
+    time_limit: float | None,
+) -> Answer:
+    program = _program(system) if limits is None else LinearProgram(with_limits(system, limits))
+    masked, costs = scores == -np.inf, np.zeros(system.n_columns)
+    costs[: system.size] = np.where(masked, 0.0, scores)
+    return program.solve(costs, integer=not relax, zeroed=masked, time_limit=time_limit)
+
+
+@per_set
+def _compiled_search(system: LinearSystem, relax: bool) -> CompiledSearch:
+    return CompiledSearch(relaxed(system) if relax else system)
+
+
+@per_set
+def _program(system: LinearSystem) -> LinearProgram:
+    return LinearProgram(system)

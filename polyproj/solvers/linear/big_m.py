@@ -1,0 +1,116 @@
+"""Rows whose coefficients differ too much in size for a solver, rewritten for one box."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from polyproj.core.arrays import Bools, Floats
+from polyproj.dsl.system import LinearSystem
+from polyproj.solvers.linear.checks import (
+    coefficient_range,
+    exact_below,
+    floor_within,
+    sum_rounding,
+)
+
+_WIDE = 1e5
+_VAST = 2.0**30
+
+
+def wide_rows(system: LinearSystem) -> Bools:
+    """Return which rows hold an integer column, and coefficients of very different sizes."""
+    smallest, largest = coefficient_range(system)
+    return np.asarray((largest > _WIDE * smallest) & (abs(system.matrix) @ system.integer > 0))
+
+
+def big_m_sizes(system: LinearSystem) -> Floats:
+    """Return each integer column's largest ratio to another coefficient of a row; 0 if modest."""
+    ratios = np.abs(system.matrix.data) / coefficient_range(system)[0][system.entry_rows]
+    sizes = np.zeros(system.n_columns)
+    np.maximum.at(sizes, system.matrix.indices, ratios)
+    return np.where(system.integer & (sizes > _WIDE), sizes, 0.0)
+
+
+def has_vast_amounts(system: LinearSystem) -> bool:
+    """Return whether a wide row holds an integer with so many values that HiGHS may never end."""
+    columns = system.matrix.indices[wide_rows(system)[system.entry_rows]]
+    return bool((system.integer & (system.upper - system.lower > _VAST))[columns].any())
+
+
+def narrowed(system: LinearSystem, wide: Bools) -> LinearSystem:
+    """Replace the wide rows by tamer ones that every output within the bounds still meets.
+
+    They may let in other points too. The exact check finds those, and branching then fixes the
+    columns of the large coefficients, which brings the small ones back into view.
+    """
+    limits = np.concatenate([system.row_upper[wide], -system.row_lower[wide]])
+    sides = sparse.vstack([system.matrix[wide], -system.matrix[wide]], format="csr")
+    finite = np.isfinite(limits)
+    one_sided = replace(
+        system,
+        matrix=sides[finite],
+        row_lower=np.full(finite.sum(), -np.inf),
+        row_upper=limits[finite],
+    )
+    one_sided = _without_faint_terms(_with_big_m_clipped(one_sided))
+    return replace(
+        system,
+        matrix=sparse.vstack([system.matrix[~wide], one_sided.matrix], format="csr"),
+        row_lower=np.concatenate([system.row_lower[~wide], one_sided.row_lower]),
+        row_upper=np.concatenate([system.row_upper[~wide], one_sided.row_upper]),
+    )
+
+
+def _with_big_m_clipped(system: LinearSystem) -> LinearSystem:
+    """In a·x <= b, cut each integer coefficient down to the most by which the row can fail."""
+    entries, rows, integer = system.matrix.data, system.entry_rows, _integer_entries(system)
+    _, worst = _extremes(system)
+    is_mixed = _row_sums(system, ~integer) > 0
+    sizes = _row_sums(system, np.abs(entries * np.nan_to_num(worst, posinf=0.0, neginf=0.0)))
+    slack = np.where(is_mixed, 0.0, sum_rounding(system)) * sizes
+    # Slack on a sum that is exact would only blur the vertices, and so prolong the branching.
+    is_exact = ~is_mixed & (sizes < exact_below(system))
+    reach = np.where(is_exact, floor_within(system.row_upper, slack), system.row_upper + slack)
+    excess = _row_sums(system, entries * worst) - reach
+    clipped = np.where(
+        integer, np.clip(entries, -np.abs(excess[rows]), np.abs(excess[rows])), entries
+    )
+    changed = _row_sums(system, clipped != entries) > 0
+    with np.errstate(invalid="ignore"):  # Rows that reach infinity are unchanged.
+        limits = np.where(changed, _row_sums(system, clipped * worst) - excess, reach)
+    return _with_entries(system, clipped * (excess > 0)[rows], np.where(excess > 0, limits, np.inf))
+
+
+def _without_faint_terms(system: LinearSystem) -> LinearSystem:
+    """Set the terms that vary far less than one integer step to their smallest value."""
+    entries, rows = system.matrix.data, system.entry_rows
+    best, worst = _extremes(system)
+    spans = entries * (worst - best)
+    step = np.zeros(system.n_rows)
+    np.maximum.at(step, rows, np.abs(entries) * (_integer_entries(system) & (spans > 0)))
+    faint = spans <= step[rows] / _WIDE
+    limits = system.row_upper - _row_sums(system, entries * np.where(faint, best, 0.0))
+    return _with_entries(system, entries * ~faint, limits)
+
+
+def _extremes(system: LinearSystem) -> tuple[Floats, Floats]:
+    """Return the value of each entry's column at which its term is smallest, and largest."""
+    lower, upper = system.lower[system.matrix.indices], system.upper[system.matrix.indices]
+    positive = system.matrix.data > 0
+    return np.where(positive, lower, upper), np.where(positive, upper, lower)
+
+
+def _integer_entries(system: LinearSystem) -> Bools:
+    return np.asarray(system.integer[system.matrix.indices])
+
+
+def _row_sums(system: LinearSystem, values: Floats | Bools) -> Floats:
+    return np.bincount(system.entry_rows, values, system.n_rows).astype(np.float64)
+
+
+def _with_entries(system: LinearSystem, entries: Floats, limits: Floats) -> LinearSystem:
+    matrix = system.matrix.copy()
+    matrix.data = entries
+    matrix.eliminate_zeros()
+    return replace(system, matrix=matrix, row_upper=limits)

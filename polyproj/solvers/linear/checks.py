@@ -1,0 +1,162 @@
+"""What can be read off the rows of a system with no solver: checks, and implied bounds."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from polyproj.core.arrays import EPSILON, Bools, Floats
+from polyproj.core.limits import Limits
+from polyproj.dsl.system import LinearSystem
+
+_CONTINUOUS_TOLERANCE = 1e-9
+_ROUNDING = 8 * EPSILON  # What a coefficient may have lost on its way here, relative to its size.
+_TIGHTENING_ROUNDS = 20
+_INEXACT = 2.0**53
+_UNDER_A_STEP = 0.25
+
+
+class Checker:
+    """Tests points against rows: exactly in integer columns, and to 1e-9 in the others.
+
+    Exactly means up to the rounding of the sum itself, so that 0.1 + 0.2 <= 0.3 holds, and
+    1e9·x + y <= 1e9 does not hold at (1, 1). Sums of whole numbers under 2⁵³ are not rounded.
+    """
+
+    def __init__(self, system: LinearSystem) -> None:
+        self._system = replace(system)  # A copy, so that a memo can hold it and free the original.
+        self._magnitudes = abs(system.matrix)
+        self._rounding = sum_rounding(system)[:, None]
+        self._tolerance = np.where(system.integer, 0.0, _CONTINUOUS_TOLERANCE)
+        self._is_mixed = not system.integer.all()
+        self._exact_below = exact_below(system)[:, None]
+
+    def rounding(self, points: Floats) -> Floats:
+        """Bound the rounding of each row's sum at whole points, in shape (n_points, n_rows)."""
+        sizes = self._magnitudes @ np.abs(points.T)
+        return np.asarray(np.where(sizes < self._exact_below, 0.0, self._rounding * sizes).T)
+
+    def slack(self, points: Floats) -> Floats:
+        """Return by how much each point may miss each row, in shape (n_points, n_rows)."""
+        sizes = self._magnitudes @ np.abs(points.T)
+        slack = self._rounding * sizes
+        # A whole sum is exact, but its limit may still be a rounded one.
+        np.minimum(slack, _UNDER_A_STEP, out=slack, where=sizes < self._exact_below)
+        if self._is_mixed:
+            slack += self._magnitudes @ self._entry_slack(points).T
+        return np.asarray(slack.T)
+
+    def violated(self, points: Floats, limits: Limits | None = None) -> Bools:
+        """Return which rows each point breaks, in shape (n_points, n_rows)."""
+        limits = limits or limits_of(self._system)
+        activity, slack = (self._system.matrix @ points.T).T, self.slack(points)
+        over = activity - slack > limits.row_upper
+        return np.asarray(over | (activity + slack < limits.row_lower))
+
+    def accepts(self, points: Floats, limits: Limits | None = None) -> Bools:
+        """Return which points meet the rows, the bounds and integrality."""
+        limits, slack = limits or limits_of(self._system), self._entry_slack(points)
+        fits = (points + slack >= limits.lower) & (points - slack <= limits.upper)
+        fits &= ~self._system.integer | (points == np.rint(points))
+        return np.asarray(fits.all(axis=1) & ~self.violated(points, limits).any(axis=1))
+
+    def _entry_slack(self, points: Floats) -> Floats:
+        return np.asarray(self._tolerance * np.maximum(1.0, np.abs(points)))
+
+
+def sum_rounding(system: LinearSystem) -> Floats:
+    """Bound the rounding error of each row's sum, relative to the sum of its terms' sizes."""
+    return np.asarray(_ROUNDING + EPSILON * np.diff(system.matrix.indptr))
+
+
+def exact_below(system: LinearSystem) -> Floats:
+    """Return the size under which each row sums whole points exactly; 0 if it has fractions."""
+    sizes = np.full(system.n_rows, _INEXACT)
+    sizes[system.entry_rows[system.matrix.data != np.rint(system.matrix.data)]] = 0.0
+    return sizes
+
+
+def coefficient_range(system: LinearSystem) -> tuple[Floats, Floats]:
+    """Return the smallest and the largest size of a coefficient in each row; 1 if it has none."""
+    smallest, largest = np.ones(system.n_rows), np.ones(system.n_rows)
+    used = np.diff(system.matrix.indptr) > 0
+    sizes, starts = np.abs(system.matrix.data), system.matrix.indptr[:-1][used]
+    smallest[used] = np.minimum.reduceat(sizes, starts)
+    largest[used] = np.maximum.reduceat(sizes, starts)
+    return smallest, largest
+
+
+def relaxed(system: LinearSystem) -> LinearSystem:
+    """Drop integrality."""
+    return replace(system, integer=np.zeros_like(system.integer))
+
+
+class Lattice:
+    """The columns and rows of a system that only take whole steps."""
+
+    def __init__(self, system: LinearSystem) -> None:
+        self.step, _ = coefficient_range(system)
+        multiples = system.matrix.data / self.step[system.entry_rows]
+        uneven = ~system.integer[system.matrix.indices] | (multiples != np.rint(multiples))
+        self.whole = np.bincount(system.entry_rows[uneven], minlength=system.n_rows) == 0
+        self._integer, self._rounding = system.integer, sum_rounding(system)
+
+    def rounded_inwards(self, limits: Limits) -> Limits:
+        """Round their limits to whole steps; no output is lost."""
+        lower, upper, row_lower, row_upper = limits
+        step, rounding = self.step, self._rounding
+        return Limits(
+            np.where(self._integer, -_floor(-lower), lower),
+            np.where(self._integer, _floor(upper), upper),
+            np.where(self.whole, -_floor(-row_lower / step, rounding) * step, row_lower),
+            np.where(self.whole, _floor(row_upper / step, rounding) * step, row_upper),
+        )
+
+
+def rounded_inwards(system: LinearSystem) -> LinearSystem:
+    """Round the bounds of the columns and rows that only take whole steps; no output is lost."""
+    return with_limits(system, Lattice(system).rounded_inwards(system.limits))
+
+
+def with_limits(system: LinearSystem, limits: Limits) -> LinearSystem:
+    """Return the same matrix under other limits."""
+    return replace(system, **limits._asdict())
+
+
+def floor_within(values: Floats, doubt: Floats) -> Floats:
+    """Round down, except what only rounding of up to `doubt` has put under an integer."""
+    return np.asarray(np.floor(values + np.minimum(doubt, _UNDER_A_STEP)))
+
+
+def _floor(values: Floats, rounding: Floats | float = _ROUNDING) -> Floats:
+    return floor_within(values, rounding * np.abs(values))
+
+
+def implied_bounds(system: LinearSystem) -> tuple[Floats, Floats]:
+    """Return bounds that every output meets, tightened row by row.
+
+    A real column only gets a bound that it lacks, and one loose enough never to be reached.
+    """
+    system = rounded_inwards(system)
+    # Each side of a row becomes a·x <= limit, and a lower bound becomes an upper bound on −x.
+    rows = np.concatenate([system.entry_rows, system.entry_rows + system.n_rows])
+    limits = np.concatenate([system.row_upper, -system.row_lower])
+    entries = np.concatenate([system.matrix.data, -system.matrix.data])
+    columns, n = np.tile(system.matrix.indices, 2), system.n_columns
+    bounded, opposite = columns + n * (entries < 0), columns + n * (entries > 0)
+    tops, integer = np.concatenate([system.upper, -system.lower]), np.tile(system.integer, 2)
+    for _ in range(_TIGHTENING_ROUNDS):
+        least = -np.abs(entries) * tops[opposite]
+        infinite = np.isinf(least)
+        least[infinite] = 0.0
+        others = np.bincount(rows, least)[rows] - least
+        others[np.bincount(rows, infinite)[rows] > infinite] = -np.inf
+        margin = _CONTINUOUS_TOLERANCE * (
+            np.bincount(rows, np.abs(least))[rows] + abs(limits[rows])
+        )
+        found = tops.copy()
+        np.minimum.at(found, bounded, np.floor((limits[rows] + margin - others) / np.abs(entries)))
+        found = np.where(integer, found, np.where(tops == np.inf, found + 2, tops))
+        if not (found < tops).any():
+            break
+        tops = found
+    return -tops[n:], tops[:n]

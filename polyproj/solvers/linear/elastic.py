@@ -1,0 +1,54 @@
+"""By how much rows must give way before a point meets them: a program that always has an answer."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from polyproj.core.arrays import Floats, Ints
+from polyproj.core.errors import SolverError
+from polyproj.dsl.system import LinearSystem
+from polyproj.solvers.linear.checks import coefficient_range
+from polyproj.solvers.linear.highs import Model
+
+_CLEAR_MISS, _NOISE = 1e-7, 1e-12
+
+
+class Miss(NamedTuple):
+    """The point that breaks the rows least, by how much, and the rows that hold it back."""
+
+    x: Floats
+    amount: float
+    rows: Ints
+
+    @property
+    def is_clear(self) -> bool:
+        """Whether neither a solver's tolerance nor rounding can account for it."""
+        return bool(self.amount > _CLEAR_MISS + _NOISE * np.abs(self.x).max(initial=0.0))
+
+
+def least_miss(system: LinearSystem, *, integer: bool = False, deadline: float = math.inf) -> Miss:
+    """Minimise the largest miss of a row, in units of its largest coefficient, within bounds."""
+    limits = np.concatenate([system.row_upper, -system.row_lower])
+    sides = np.flatnonzero(np.isfinite(limits))
+    rows = np.tile(np.arange(system.n_rows), 2)[sides]
+    matrix = sparse.vstack([system.matrix, -system.matrix], format="csr")[sides]
+    give = sparse.csr_array(-coefficient_range(system)[1][rows, None])
+    elastic = replace(
+        system,
+        matrix=sparse.hstack([matrix, give], format="csr"),
+        row_lower=np.full(len(sides), -np.inf),
+        row_upper=limits[sides],
+        lower=np.append(system.lower, 0.0),
+        upper=np.append(system.upper, np.inf),
+        integer=np.append(system.integer, False),
+    )
+    costs = np.append(np.zeros(system.n_columns), -1.0)
+    box = (elastic.lower, elastic.upper)
+    found = Model(elastic).run(costs, *box, integer=integer, deadline=deadline)
+    if found is None:
+        raise SolverError("HiGHS found no point within the bounds: bring them closer together")
+    holding = rows if found.prices is None else rows[found.prices != 0]
+    return Miss(found.x[:-1], float(found.x[-1]), np.unique(holding))

@@ -1,0 +1,151 @@
+"""Linear and integer maximisation over a system, for costs of any size."""
+
+import math
+import time
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from polyproj.core.arrays import Bools, Floats, Ints
+from polyproj.core.errors import InfeasibleError, UnboundedError
+from polyproj.dsl.system import LinearSystem
+from polyproj.solvers.linear.branching import Box, CheckedSearch
+from polyproj.solvers.linear.checks import relaxed
+from polyproj.solvers.linear.highs import Answer, OutOfTimeError
+from polyproj.solvers.linear.scales import OUT_OF_SIGHT, top_tier
+
+_DOMINANT = 2.0**12  # A cost this far over the others is usually as good as infinite.
+_MAX_TIERS = 2
+_TIED = 1e-9
+
+_Tier = tuple[float, Floats]
+
+
+class LinearProgram:
+    """Maximises ⟨costs, x⟩ over all the columns of a system.
+
+    It is immutable, so threads can share it, and an answer depends on the arguments alone.
+    """
+
+    def __init__(self, system: LinearSystem) -> None:
+        self._system = replace(system)  # A copy, so that a memo can hold it and free the original.
+
+    def maximize(self, costs: Floats, *, integer: bool, zeroed: Bools | None = None) -> Floats:
+        """Return a best point, with the leading columns marked in `zeroed` fixed at 0."""
+        return self.solve(costs, integer=integer, zeroed=zeroed).x
+
+    def solve(
+        self,
+        costs: Floats,
+        *,
+        integer: bool,
+        zeroed: Bools | None = None,
+        time_limit: float | None = None,
+    ) -> Answer:
+        """Maximise, and settle for the best point so far after `time_limit` seconds."""
+        search = self._integer_search if integer else self._relaxed_search
+        deadline = math.inf if time_limit is None else time.monotonic() + time_limit
+        box = masked_box(search.system, zeroed)
+        answer = _best(search, np.asarray(costs, dtype=np.float64), box, deadline)
+        if answer is None:
+            raise InfeasibleError("no point meets the constraints")
+        return answer
+
+    def completes(self, leading: Floats) -> bool:
+        """Return whether some values of the other columns make a point of the leading ones."""
+        search = self._integer_search
+        box = _fixed((search.system.lower, search.system.upper), np.arange(len(leading)), leading)
+        return search.best(np.zeros(search.system.n_columns), box) is not None
+
+    @cached_property
+    def _integer_search(self) -> CheckedSearch:
+        return CheckedSearch(self._system)
+
+    @cached_property
+    def _relaxed_search(self) -> CheckedSearch:
+        return CheckedSearch(relaxed(self._system))
+
+
+def masked_box(system: LinearSystem, zeroed: Bools | None) -> Box:
+    """Return the bounds with some columns fixed at 0; they cross where 0 is outside them."""
+    box = (system.lower, system.upper)
+    return box if zeroed is None else _fixed(box, np.flatnonzero(zeroed), 0.0)
+
+
+def _fixed(box: Box, columns: Ints, values: Floats | float) -> Box:
+    lower, upper = box[0].copy(), box[1].copy()
+    lower[columns] = np.maximum(lower[columns], values)
+    upper[columns] = np.minimum(upper[columns], values)
+    return lower, upper
+
+
+def _best(search: CheckedSearch, costs: Floats, box: Box, deadline: float) -> Answer | None:
+    """Maximise, also where some costs are too small for a solver to see beside the others."""
+    costs = np.where(box[0] < box[1], costs, 0.0)
+    tiers, rest = _peel_tiers(costs)
+    if tiers:
+        with suppress(UnboundedError):  # A part of the costs may be unbounded where they are not.
+            if answer := _best_with_tiers_shrunk(search, tiers, rest, box, deadline):
+                return answer
+    answer = search.best(costs, box, deadline)
+    small = np.abs(costs) < OUT_OF_SIGHT * np.abs(costs).max(initial=0.0)
+    if answer is None or answer.gap or not costs[small].any():
+        return answer
+    # Keep what the large costs have decided, and look again at the small ones.
+    large = np.flatnonzero(~small)
+    try:
+        refined = _best(search, costs, _fixed(box, large, answer.x[large]), deadline)
+    except OutOfTimeError:
+        return Answer(answer.x, _shortfall(costs * small, answer.x, box))
+    return refined or answer
+
+
+def _peel_tiers(costs: Floats) -> tuple[list[_Tier], Floats]:
+    """Write costs as Σ unit · multiples + rest, with each unit far above all that follows.
+
+    Soft masks such as −1e9, and offsets common to many scores, have this form.
+    """
+    tiers: list[_Tier] = []
+    while len(tiers) < _MAX_TIERS and costs.any():
+        (unit,), multiples, rest = top_tier(costs)
+        if not 0 < np.abs(rest).max() < OUT_OF_SIGHT * unit:
+            break
+        tiers.append((float(unit), multiples))
+        costs = rest
+    return tiers, costs
+
+
+def _best_with_tiers_shrunk(
+    search: CheckedSearch, tiers: list[_Tier], rest: Floats, box: Box, deadline: float
+) -> Answer | None:
+    """Maximise with the tiers brought close enough together for a solver to see them all.
+
+    A point that is best for the shrunk costs, and also for each leading part of them, is best
+    for any wider gaps between the tiers. None means that this proof failed.
+    """
+    leading = [tiers[0][1]]
+    for _, multiples in tiers[1:]:
+        leading.append(_DOMINANT * leading[-1] + multiples)
+    step = np.abs(rest).max()
+    answer = _best(search, _DOMINANT * leading[-1] + rest / step, box, deadline)
+    if answer is None:
+        return None
+    gap = float(step) * answer.gap
+    for (unit, _), part in zip(tiers, leading, strict=True):
+        shortfall = _shortfall(part, answer.x, box)
+        if shortfall and not answer.gap:
+            with suppress(OutOfTimeError):
+                rival = search.best(part, box, deadline)
+                if rival is None or part @ (rival.x - answer.x) > _TIED:
+                    return None
+                shortfall = rival.gap
+        gap += unit * shortfall
+    return Answer(answer.x, gap)
+
+
+def _shortfall(costs: Floats, x: Floats, box: Box) -> float:
+    """Return how far the value of `x` lies under that of the best corner of the box."""
+    used = costs != 0
+    return float(costs[used] @ (np.where(costs > 0, box[1], box[0]) - x)[used])

@@ -1,0 +1,57 @@
+"""The best point of a hull with masked entries, which need not be an output.
+
+Where outputs have both signs, an entry can be 0 in their average and in none of them. So this is a
+linear program in their weights, and the argmax finds each output that would improve it.
+"""
+
+import numpy as np
+
+from polyproj.core.arrays import Bools, Floats
+from polyproj.core.errors import SolverError, reporting_examples
+from polyproj.oracles.maximization import argmax_flat
+from polyproj.sets.base import ConvexSet
+from polyproj.solvers.min_norm.fixed import nearest, never_negative
+
+_TOL = 1e-10
+_ROUNDS_PER_ENTRY = 1000
+
+
+def best_average(convex_set: ConvexSet, scores: Floats) -> Floats:
+    """Return the best average of outputs for one flat row, which errors call row 0."""
+    masked = scores == -np.inf
+    cut = masked & ~never_negative(convex_set)
+    gains = np.where(masked, 0.0, scores)
+    gains /= np.abs(gains).max() or 1.0
+    fixed = np.where(masked, 0.0, np.nan)
+    vertices = nearest(convex_set, gains[None], fixed[None], _TOL, None)[2].vertices
+    for _ in range(_ROUNDS_PER_ENTRY * int(cut.sum())):
+        weights, prices = _best_weights(vertices, gains, cut)
+        direction = gains - prices
+        with reporting_examples(lambda _: 0):
+            (offered,) = argmax_flat(convex_set, np.where(masked & ~cut, -np.inf, direction)[None])
+        point, rounding = weights @ vertices, np.abs(direction) @ np.abs(offered)
+        is_known = (vertices == offered).all(axis=1).any()
+        if is_known or direction @ (offered - point) <= _TOL * rounding:
+            return np.where(masked, 0.0, point)
+        vertices = np.vstack([vertices, offered])
+    raise SolverError("the search did not end: check that the argmax returns a best output", row=0)
+
+
+def _best_weights(vertices: Floats, gains: Floats, cut: Bools) -> tuple[Floats, Floats]:
+    """Return the best weights that cancel in the `cut` entries, and the price of each entry."""
+    from scipy.optimize import linprog
+
+    values, prices = vertices @ gains, np.zeros(len(gains))
+    unit, widths = np.abs(values).max() or 1.0, np.abs(vertices[:, cut]).max(axis=0)
+    widths[widths == 0] = 1.0
+    result = linprog(
+        -values / unit,
+        A_eq=np.vstack([np.ones(len(vertices)), (vertices[:, cut] / widths).T]),
+        b_eq=np.append(1.0, np.zeros(len(widths))),
+        method="highs-ds",
+        options={"primal_feasibility_tolerance": _TOL, "dual_feasibility_tolerance": _TOL},
+    )
+    if not result.success:
+        raise SolverError(f"no best average was found ({result.message}): rescale the set", row=0)
+    prices[cut] = -result.eqlin.marginals[1:] * unit / widths
+    return result.x, prices

@@ -1,0 +1,148 @@
+"""Wolfe's algorithm on a batch: one call to the argmax per round, for all unfinished rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from polyproj.core.arrays import EPSILON, Bools, Floats, Ints
+from polyproj.core.chunks import run_chunks
+from polyproj.core.errors import InputError, reporting_examples
+from polyproj.core.memo import per_set
+from polyproj.kernels.wolfe.corral import Corral
+from polyproj.kernels.wolfe.rounds import advance, restart
+from polyproj.oracles.maximization import argmax_flat
+from polyproj.sets.base import ConvexSet
+from polyproj.sets.outputs import is_binary
+
+_PART_ENTRIES = 1 << 24
+_USUAL_VERTICES = 128
+_SPARE_SLOTS = 8
+_NOISE = 16 * EPSILON
+_MIN_ROUNDS, _ROUNDS_PER_ENTRY = 2000, 100
+
+
+@dataclass(frozen=True)
+class Supports:
+    """The vertices that each row averages, and their weights: `counts[i]` of them for row i."""
+
+    vertices: Floats
+    weights: Floats
+    counts: Ints
+
+
+def parts(n_rows: int, size: int) -> list[slice]:
+    """Cut a batch into parts whose vertices fit in memory."""
+    step = max(1, _PART_ENTRIES // max(1, size * min(size + 2, _USUAL_VERTICES)))
+    return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+
+
+@per_set
+def _require_maximizer(convex_set: ConvexSet) -> None:
+    """Catch an argmax that minimises, as shortest paths do: its gaps would prove nothing."""
+    direction = np.random.default_rng(0).standard_normal(convex_set.size)
+    with reporting_examples(lambda _: None):
+        best, worst = argmax_flat(convex_set, np.array([direction, -direction]))
+    if direction @ (best - worst) < -_NOISE * np.abs(direction) @ np.abs(best):
+        raise InputError(
+            f"the argmax of {type(convex_set).__name__} prefers low scores: it must maximise, "
+            "so give a routine that minimises costs the negated scores"
+        )
+
+
+class Search:
+    """Minimises ½ Σ metric·(u − target)² over the hull of the outputs that are 0 where `zeroed`.
+
+    Attributes
+    ----------
+    corrals : Corral
+        Its `point` holds the answers. Its `target` may be changed between runs.
+    gaps : ndarray of shape (n,)
+        The duality gaps, beyond rounding.
+    """
+
+    def __init__(
+        self,
+        convex_set: ConvexSet,
+        target: Floats,
+        metric: Floats,
+        zeroed: Bools,
+        start: Supports | None = None,
+    ) -> None:
+        _require_maximizer(convex_set)
+        n, size = target.shape
+        self._set, self._zeroed = convex_set, zeroed
+        self._counts, self.gaps = np.zeros(n, dtype=np.int64), np.full(n, np.inf)
+        slots = np.zeros((n, 0, size)), np.zeros((n, 0)), np.zeros((n, 0)), np.zeros((n, 0, 0))
+        self.corrals = Corral(target.copy(), metric.copy(), np.zeros((n, size)), *slots)
+        self._make_room(1)
+        if start is not None:
+            self._adopt(start)
+        if len(cold := np.flatnonzero(self._counts == 0)):
+            centre = 0.5 if is_binary(convex_set) else 0.0  # Then the best vertex is the nearest.
+            self.corrals.vertices[cold, 0] = self.best(cold, (metric * (target - centre))[cold])
+            self.corrals.weights[cold, 0], self._counts[cold] = 1.0, 1
+
+    def run(self, rows: Ints, tol: float) -> None:
+        """Bring some rows within `tol` of their answers; one that gets stuck keeps a large gap."""
+        size = self._set.size
+        run_chunks(lambda part: restart(self.corrals, self._counts, rows[part]), len(rows), size)
+        left = rows
+        for _ in range(_MIN_ROUNDS + _ROUNDS_PER_ENTRY * size):
+            if not len(left):
+                return
+            left = self._round(left, tol)
+        self.gaps[left] = np.inf
+
+    def best(self, rows: Ints, directions: Floats) -> Floats:
+        """Return the best output for a direction of each of these rows."""
+        with reporting_examples(rows.__getitem__):
+            return argmax_flat(self._set, np.where(self._zeroed[rows], -np.inf, directions))
+
+    def supports(self) -> Supports:
+        """Return the vertices and weights of every row."""
+        used = self._used()
+        return Supports(self.corrals.vertices[used], self.corrals.weights[used], self._counts)
+
+    def _round(self, rows: Ints, tol: float) -> Ints:
+        """Offer each row one vertex, and return the rows that are still unfinished."""
+        most = int(self._counts[rows].max())
+        self._make_room(most)
+        corrals, done = self.corrals, np.zeros(len(self._counts), dtype=bool)
+        residuals = corrals.target[rows] - corrals.point[rows]
+        # An exact integer solver would work hard to honour what is only rounding error.
+        residuals[np.abs(residuals) <= _NOISE * np.abs(corrals.point[rows]).max(1)[:, None]] = 0.0
+        offered = self.best(rows, corrals.metric[rows] * residuals)
+
+        def work(part: slice) -> None:
+            advance(corrals, self._counts, rows[part], offered[part], tol, self.gaps, done)
+
+        run_chunks(work, len(rows), most * self._set.size)
+        return rows[~done[rows]]
+
+    def _adopt(self, start: Supports) -> None:
+        """Start from earlier vertices, without those that are now masked."""
+        n = len(self._counts)
+        owners = np.repeat(np.arange(n), start.counts)
+        kept = (start.weights > 0) & ~np.any(self._zeroed[owners] & (start.vertices != 0), axis=1)
+        self._counts = np.bincount(owners[kept], minlength=n)
+        self._make_room(int(self._counts.max()))
+        used = self._used()
+        self.corrals.vertices[used] = start.vertices[kept]
+        self.corrals.weights[used] = start.weights[kept]
+
+    def _used(self) -> Bools:
+        return np.arange(self.corrals.weights.shape[1]) < self._counts[:, None]
+
+    def _make_room(self, count: int) -> None:
+        """Leave a free slot beyond `count` vertices."""
+        old = self.corrals
+        if count < (slots := old.weights.shape[1]):
+            return
+        wanted = min(count + max(_SPARE_SLOTS, count // 2), self._set.size + 3)
+        same, more = (0, 0), (0, wanted - slots)
+        self.corrals = old._replace(
+            vertices=np.pad(old.vertices, (same, more, same)),
+            weights=np.pad(old.weights, (same, more)),
+            gains=np.pad(old.gains, (same, more)),
+            factor=np.pad(old.factor, (same, more, more)),
+        )

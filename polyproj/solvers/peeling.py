@@ -1,0 +1,72 @@
+"""Carathéodory's construction: taking outputs off a point, one for each call of the argmax.
+
+What is left of the point lies on a face of the set. An output of that face is removed until one
+more inequality becomes tight. All later outputs meet it and this one does not, so the outputs are
+affinely independent. This uses up the point wherever the set's rows describe the hull of its
+outputs. Elsewhere it may reach a face that has no output, and stops there.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+
+from polyproj.core.arrays import Floats, Ints
+from polyproj.core.errors import reporting_examples
+from polyproj.dsl.system import LinearSystem
+from polyproj.oracles.maximization import argmax_flat
+from polyproj.sets.base import ConvexSet
+from polyproj.sets.outputs import is_binary, output_system
+
+_ROUNDING = 1e-14
+
+Mixture = tuple[Floats, Floats]
+
+
+def peel(convex_set: ConvexSet, points: Floats) -> list[Mixture]:
+    """Return outputs and weights for each point. They may fall short of it, or be none at all."""
+    taken: list[list[tuple[Floats, float]]] = [[] for _ in points]
+    system = output_system(convex_set)
+    if system is not None and not system.has_auxiliary and is_binary(convex_set):
+        for rows, outputs, weights in _steps(convex_set, system, points):
+            for row, output, weight in zip(rows, outputs, weights, strict=True):
+                taken[row].append((output, weight))
+    return [
+        (np.reshape([y for y, _ in own], (-1, convex_set.size)), np.array([w for _, w in own]))
+        for own in taken
+    ]
+
+
+def _steps(
+    convex_set: ConvexSet, system: LinearSystem, points: Floats
+) -> Iterator[tuple[Ints, Floats, Floats]]:
+    """Yield the points that are not used up, with the next output and weight of each."""
+    normals, limits = _inequalities(system)
+    transposed = sparse.csr_array(normals.T)
+    rows, rest, mass = np.arange(len(points)), points, np.ones(len(points))
+    slack = limits - (normals @ points.T).T
+    while len(rows):
+        slack[slack <= _ROUNDING] = 0.0
+        # Tight rows choose the face. The nearest output, too weakly to leave it, breaks the tie.
+        nearness = (np.clip(rest / mass[:, None], 0, 1) - 0.5) / convex_set.size
+        with reporting_examples(rows.__getitem__):
+            outputs = argmax_flat(convex_set, (transposed @ (slack == 0).T).T + nearness)
+        own_slack = limits - (normals @ outputs.T).T
+        room = np.full(slack.shape, np.inf)
+        np.divide(slack, own_slack, out=room, where=own_slack > _ROUNDING)
+        weights = np.minimum(room.min(axis=1, initial=np.inf), mass)
+        yield rows, outputs, weights
+        rest, mass = rest - weights[:, None] * outputs, mass - weights
+        slack = np.where(room <= weights[:, None], 0.0, slack - weights[:, None] * own_slack)
+        going = (weights > 0) & (mass > _ROUNDING)
+        rows, rest, mass, slack = rows[going], rest[going], mass[going], slack[going]
+
+
+def _inequalities(system: LinearSystem) -> tuple[sparse.csr_array, Floats]:
+    """Return the bounds and the rows that are no equalities, as ``normals @ y <= limits``."""
+    rows = system.normalized
+    matrix = sparse.vstack([rows.matrix, sparse.eye_array(rows.size)], format="csr")
+    lower, upper = np.append(rows.row_lower, rows.lower), np.append(rows.row_upper, rows.upper)
+    limits = np.append(upper, -lower)
+    kept = np.flatnonzero(np.isfinite(limits) & np.tile(lower < upper, 2))
+    return sparse.vstack([matrix, -matrix], format="csr")[kept], limits[kept]

@@ -1,0 +1,137 @@
+"""A system's rows as the compiled solver wants them: normalised, distinct, and well ordered."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from polyproj.core.arrays import Bools, Floats, Ints
+from polyproj.core.limits import Limits
+from polyproj.core.memo import per_set
+from polyproj.dsl.system import LinearSystem
+from polyproj.kernels.polyhedral.matrix import Matrix
+from polyproj.solvers.linear.checks import coefficient_range
+
+_FEW_ROWS = 8
+_MAX_PATTERN_ENTRIES = 5_000_000
+
+
+@dataclass(frozen=True)
+class Presolved:
+    """Rows with two entries or more. The others have become bounds.
+
+    Attributes
+    ----------
+    rows : csr_array
+    matrix : Matrix
+        The same rows, for the kernels.
+    limits : Limits
+        Each array has a row for each set that shares the matrix.
+    consistent : ndarray of bool
+        For each set: false if a row without variables, or a pair of limits, cannot hold.
+    """
+
+    rows: sparse.csr_array
+    matrix: Matrix
+    limits: Limits
+    consistent: Bools
+
+    def limits_of(self, members: Ints) -> Limits:
+        """Return the limits of some of the sets."""
+        return Limits._make(limit[members] for limit in self.limits)
+
+
+@per_set
+def presolve(system: LinearSystem) -> Presolved:
+    """Fold single-variable rows into the bounds, merge parallel rows, and order the rest."""
+    limits = system.lower, system.upper, system.row_lower, system.row_upper
+    return presolve_limits(system, *(limit[None] for limit in limits))
+
+
+def presolve_limits(
+    system: LinearSystem, lower: Floats, upper: Floats, row_lower: Floats, row_upper: Floats
+) -> Presolved:
+    """Presolve the system's matrix once, for each row of these limits in place of its own."""
+    rows, divisors = _with_positive_first_entries(system)
+    flipped, row_lower, row_upper = divisors < 0, row_lower / divisors, row_upper / divisors
+    row_lower, row_upper = np.where(flipped, (row_upper, row_lower), (row_lower, row_upper))
+    lengths = np.diff(rows.indptr)
+
+    lower, upper = lower.copy(), upper.copy()
+    single = lengths == 1
+    columns = rows.indices[rows.indptr[:-1][single]]
+    _tighten(lower, upper, columns, row_lower[:, single], row_upper[:, single])
+
+    twin = _first_equal_rows(rows)
+    repeated = twin != np.arange(len(twin))
+    _tighten(row_lower, row_upper, twin[repeated], row_lower[:, repeated], row_upper[:, repeated])
+    binding = (np.isfinite(row_lower) | np.isfinite(row_upper)).any(axis=0)
+    kept = np.flatnonzero(~repeated & (lengths > 1) & binding)
+    kept = kept[_elimination_order(rows[kept])]
+
+    constant = lengths == 0
+    holds = (row_lower[:, constant] <= 1e-12) & (row_upper[:, constant] >= -1e-12)
+    rows, row_lower, row_upper = rows[kept], row_lower.take(kept, 1), row_upper.take(kept, 1)
+    consistent = holds.all(axis=1) & _close_up(lower, upper) & _close_up(row_lower, row_upper)
+    limits = Limits(lower, upper, row_lower, row_upper)
+    return Presolved(rows, _for_kernels(rows), limits, consistent)
+
+
+def _with_positive_first_entries(system: LinearSystem) -> tuple[sparse.csr_array, Floats]:
+    """Return the normalised rows, some of them negated, and what each was divided by."""
+    rows, divisors = system.matrix.copy(), coefficient_range(system)[1]
+    filled = np.diff(rows.indptr) > 0
+    divisors[filled] *= np.sign(rows.data[rows.indptr[:-1][filled]])
+    rows.data /= divisors[system.entry_rows]
+    return rows, divisors
+
+
+def _tighten(lower: Floats, upper: Floats, at: Ints, new_lower: Floats, new_upper: Floats) -> None:
+    np.maximum.at(lower.T, at, new_lower.T)
+    np.minimum.at(upper.T, at, new_upper.T)
+
+
+def _first_equal_rows(rows: sparse.csr_array) -> Ints:
+    """Return, for each row, the first row that equals it."""
+    fingerprints = rows @ np.random.default_rng(0).uniform(1, 2, rows.shape[1])
+    _, first, group = np.unique(fingerprints, return_index=True, return_inverse=True)
+    twin = first[group]
+    differs = np.diff((rows != rows[twin]).indptr) > 0
+    return np.where(differs, np.arange(len(twin)), twin)
+
+
+def _close_up(lower: Floats, upper: Floats) -> Bools:
+    """Join limits that differ only by rounding; return the sets in which none is still crossed."""
+    close = np.isclose(lower, upper, rtol=1e-14, atol=0)
+    lower[close] = upper[close]
+    return np.asarray(np.all(lower <= upper, axis=1))
+
+
+def _elimination_order(rows: sparse.csr_array) -> Ints:
+    """Order the rows so that the Cholesky factor of their Gram matrix stays sparse."""
+    by_length = np.argsort(np.diff(rows.indptr), kind="stable")
+    column_counts = np.bincount(rows.indices).astype(np.float64)
+    if len(by_length) <= _FEW_ROWS or column_counts @ column_counts > _MAX_PATTERN_ENTRIES:
+        return by_length
+    from scipy.sparse.linalg import spilu
+
+    pattern = rows.astype(bool)
+    gram = (pattern @ pattern.T).tocsr()
+    # Minimum degree takes quadratic time on rows that meet most others; they go last anyway.
+    crowded = np.diff(gram.indptr) > 10 * np.sqrt(len(by_length))
+    rest = np.flatnonzero(~crowded)
+    if len(rest) <= _FEW_ROWS:
+        return by_length
+    # SciPy's minimum-degree order comes only with a factor, so ask for one that keeps nothing.
+    dominant = gram[rest][:, rest].astype(np.float64) + 1e9 * sparse.eye_array(len(rest))
+    options = {"SymmetricMode": True}
+    factor = spilu(dominant.tocsc(), drop_tol=0.5, permc_spec="MMD_AT_PLUS_A", options=options)
+    return np.concatenate([rest[np.argsort(factor.perm_c)], by_length[crowded[by_length]]])
+
+
+def _for_kernels(rows: sparse.csr_array) -> Matrix:
+    column_counts = np.bincount(rows.indices, minlength=rows.shape[1])
+    column_start = np.concatenate([[0], np.cumsum(column_counts)]).astype(np.uint32)
+    return Matrix(
+        rows.indptr.astype(np.uint32), rows.indices.astype(np.uint32), rows.data, column_start
+    )

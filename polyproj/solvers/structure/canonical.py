@@ -1,0 +1,120 @@
+"""One form for the many ways to write the same rows of ±1 coefficients."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from polyproj.core.arrays import EPSILON, Bools, Floats, Ints
+from polyproj.dsl.system import LinearSystem
+from polyproj.solvers.structure.components import Components
+from polyproj.solvers.structure.runs import first_equal_run
+
+# The relative error that rescaling a row can leave: 0.3 / 0.1 is not quite 3.
+ROUNDING = 8 * EPSILON
+
+
+@dataclass(frozen=True, eq=False)
+class Canonical:
+    """The components that could be named sets, which `eligible` marks, in one form.
+
+    In `system` their rows are distinct, have two or more entries, all ±1 and the first +1, and
+    are sorted by their first two columns. Rows of one entry have become bounds.
+    """
+
+    system: LinearSystem
+    components: Components
+    eligible: Bools
+
+    @cached_property
+    def of_row(self) -> Ints:
+        """The component of each row."""
+        return self.components.of_column[self.entry(0)]
+
+    @cached_property
+    def n_rows(self) -> Ints:
+        """The number of rows in each component."""
+        return self.components.tally(self.of_row)
+
+    @cached_property
+    def lengths(self) -> Ints:
+        """The number of entries in each row."""
+        lengths: Ints = np.diff(self.system.matrix.indptr)
+        return lengths
+
+    @cached_property
+    def is_sum(self) -> Bools:
+        """Whether each row's coefficients are all +1."""
+        is_sum: Bools = self.system.matrix.sum(axis=1) == self.lengths
+        return is_sum
+
+    def entry(self, place: int) -> Ints:
+        """Return the column of each row's first or second entry."""
+        matrix = self.system.matrix
+        columns: Ints = matrix.indices[matrix.indptr[:-1] + place]
+        return columns
+
+    def all_rows(self, holds: Bools) -> Bools:
+        """Tell for each component whether something holds of all its rows."""
+        everywhere: Bools = self.components.tally(self.of_row[~holds]) == 0
+        return everywhere
+
+
+def canonical_form(system: LinearSystem, components: Components) -> Canonical:
+    """Rewrite the eligible components: those of ±1 rows, uncrossed bounds and no auxiliaries."""
+    system = _with_first_coefficient_one(system)
+    eligible = components.all_columns(np.arange(system.n_columns) < system.size)
+    eligible[components.of_column[system.matrix.indices[np.abs(system.matrix.data) != 1]]] = False
+    system = _merge_repeats(_rows_to_bounds(only_rows(system, eligible[components.of_row])))
+    eligible &= components.all_columns(system.lower <= system.upper)
+    form = Canonical(system, components, eligible)
+    eligible = eligible & form.all_rows(system.row_lower <= system.row_upper)
+    order = np.lexsort((form.entry(1), form.entry(0)))
+    return Canonical(only_rows(system, order), components, eligible)
+
+
+def only_rows(system: LinearSystem, rows: Bools | Ints) -> LinearSystem:
+    """Return the system with these rows alone; its labels no longer number them."""
+    lower, upper = system.row_lower[rows], system.row_upper[rows]
+    return replace(system, matrix=system.matrix[rows], row_lower=lower, row_upper=upper)
+
+
+def _snapped(values: Floats) -> Floats:
+    """Remove the rounding error from whole numbers."""
+    whole = np.rint(values)
+    return np.where(np.isclose(values, whole, rtol=ROUNDING, atol=0), whole, values)
+
+
+def _with_first_coefficient_one(system: LinearSystem) -> LinearSystem:
+    matrix = system.matrix
+    first = matrix.data[matrix.indptr[:-1]]
+    with np.errstate(over="ignore"):
+        data = _snapped(matrix.data / first[system.entry_rows])
+        lower, upper = _snapped(system.row_lower / first), _snapped(system.row_upper / first)
+    return replace(
+        system,
+        matrix=sparse.csr_array((data, matrix.indices, matrix.indptr), shape=matrix.shape),
+        row_lower=np.where(first > 0, lower, upper),
+        row_upper=np.where(first > 0, upper, lower),
+    )
+
+
+def _rows_to_bounds(system: LinearSystem) -> LinearSystem:
+    is_bound = np.diff(system.matrix.indptr) == 1
+    columns = system.matrix.indices[system.matrix.indptr[:-1][is_bound]]
+    lower, upper = system.lower.copy(), system.upper.copy()
+    np.maximum.at(lower, columns, system.row_lower[is_bound])
+    np.minimum.at(upper, columns, system.row_upper[is_bound])
+    return replace(only_rows(system, ~is_bound), lower=lower, upper=upper)
+
+
+def _merge_repeats(system: LinearSystem) -> LinearSystem:
+    matrix = system.matrix
+    signed_columns = (matrix.indices + 1) * matrix.data
+    first = first_equal_run(signed_columns, np.diff(matrix.indptr))
+    lower, upper = system.row_lower.copy(), system.row_upper.copy()
+    np.maximum.at(lower, first, system.row_lower)
+    np.minimum.at(upper, first, system.row_upper)
+    tightest = replace(system, row_lower=lower, row_upper=upper)
+    return only_rows(tightest, first == np.arange(system.n_rows))
