@@ -47,14 +47,14 @@ class Checker:
 
     def violated(self, points: Floats, limits: Limits | None = None) -> Bools:
         """Return which rows each point breaks, in shape (n_points, n_rows)."""
-        limits = limits or limits_of(self._system)
+        limits = limits or self._system.limits
         activity, slack = (self._system.matrix @ points.T).T, self.slack(points)
         over = activity - slack > limits.row_upper
         return np.asarray(over | (activity + slack < limits.row_lower))
 
     def accepts(self, points: Floats, limits: Limits | None = None) -> Bools:
         """Return which points meet the rows, the bounds and integrality."""
-        limits, slack = limits or limits_of(self._system), self._entry_slack(points)
+        limits, slack = limits or self._system.limits, self._entry_slack(points)
         fits = (points + slack >= limits.lower) & (points - slack <= limits.upper)
         fits &= ~self._system.integer | (points == np.rint(points))
         return np.asarray(fits.all(axis=1) & ~self.violated(points, limits).any(axis=1))
