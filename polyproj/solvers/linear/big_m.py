@@ -15,7 +15,7 @@ from polyproj.solvers.linear.checks import (
 )
 
 _WIDE = 1e5
-_VAST = 2.0**30
+_VAST = 2.0**20
 
 
 def wide_rows(system: LinearSystem) -> Bools:
@@ -32,10 +32,14 @@ def big_m_sizes(system: LinearSystem) -> Floats:
     return np.where(system.integer & (sizes > _WIDE), sizes, 0.0)
 
 
-def has_vast_amounts(system: LinearSystem) -> bool:
-    """Return whether a wide row holds an integer with so many values that HiGHS may never end."""
-    columns = system.matrix.indices[wide_rows(system)[system.entry_rows]]
-    return bool((system.integer & (system.upper - system.lower > _VAST))[columns].any())
+def vast_amounts(system: LinearSystem) -> Bools:
+    """Return the integer columns of wide rows that take too many values for HiGHS.
+
+    It rounds the bounds that it derives for them, and at that size a rounding error exceeds its
+    tolerance and costs a whole step. It then cuts off the best output, or never ends.
+    """
+    in_wide_row = abs(system.matrix).T @ wide_rows(system) > 0
+    return np.asarray(system.integer & in_wide_row & (system.upper - system.lower > _VAST))
 
 
 def narrowed(system: LinearSystem, wide: Bools) -> LinearSystem:

@@ -8,14 +8,14 @@ import numpy as np
 from polyproj.core.arrays import Floats, Ints
 from polyproj.core.errors import SolverError, UnboundedError
 from polyproj.dsl.system import LinearSystem
-from polyproj.solvers.linear.big_m import big_m_sizes, has_vast_amounts, narrowed, wide_rows
+from polyproj.solvers.linear.big_m import big_m_sizes, narrowed, vast_amounts, wide_rows
 from polyproj.solvers.linear.checks import Checker, rounded_inwards
 from polyproj.solvers.linear.elastic import least_miss
 from polyproj.solvers.linear.highs import Answer, Model, OutOfTimeError, UndecidedError
 from polyproj.solvers.linear.origin import NEAR, distant, measured_from, origin_near, room, without
 
 # HiGHS's tolerances on the objective are absolute. Under smaller costs they blur near ties. Under
-# larger ones they are finer than the objective's rounding, and it cuts off the best of tied outputs.
+# larger ones they are finer than the objective's rounding, and it cuts off the best tied output.
 _COST_EXPONENT = 10
 _ROUNDING_LOSS = 1e-11
 _FRACTIONAL = 1e-6
@@ -98,8 +98,10 @@ class CheckedSearch:
         origin, system, vertex = self._vertex(costs, box)
         if vertex is None:
             return None
+        if self._wide.any():  # The solver takes these for reals, and `_search` branches on them.
+            system = replace(system, integer=system.integer & ~vast_amounts(system))
         fractions = np.abs(vertex - np.rint(vertex))[system.integer]
-        if fractions.max(initial=0.0) <= _FRACTIONAL or has_vast_amounts(system):
+        if fractions.max(initial=0.0) <= _FRACTIONAL:
             return Answer(origin + vertex)
         try:
             found = _integer_point(system, costs, vertex, deadline)
