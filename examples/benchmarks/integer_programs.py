@@ -26,7 +26,7 @@ VERDICTS = ("best", "declined", "worse", "no output", "error")
 
 @dataclass(frozen=True)
 class Program:
-    """Whole rows ``A y <= limits``, bounds, and outputs among which is a best one for any scores."""
+    """Whole rows ``A y <= limits``, bounds, and outputs that hold a best one for any scores."""
 
     A: np.ndarray
     limits: np.ndarray

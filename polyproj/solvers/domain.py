@@ -15,6 +15,7 @@ from polyproj.solvers.problem import DEFAULT_TOL
 
 _CLEARLY_POSITIVE = 1e-7
 _ZERO = 1e-13
+_TRIAL_EFFORT = 0.25  # The trial only saves a linear program.
 
 
 @per_set
@@ -75,7 +76,9 @@ def raise_if_empty(system: LinearSystem, zeroed: Bools | None = None) -> None:
 def _centre(system: LinearSystem, domain: Presolved, n_kl: int) -> Floats:
     """Return the projection of zero scores; NaN if there is one, but it was not found."""
     zeros = np.zeros((1, system.n_columns))
-    points, residual, _ = run_newton(domain.matrix, domain.limits, n_kl, zeros, DEFAULT_TOL, None)
+    points, residual, _ = run_newton(
+        domain.matrix, domain.limits, n_kl, zeros, DEFAULT_TOL, None, _TRIAL_EFFORT
+    )
     if residual[0] <= DEFAULT_TOL:
         return np.asarray(points[0])
     raise_if_empty(system)

@@ -10,9 +10,11 @@ From the top down:
     batch           each row's attempts: warm, quick, then careful
     continuation    their plans, which reach large scores in stages
     certificate     the optimality conditions, recomputed from scratch
+    shifting        twice the precision, for multipliers too large to certify
     newton          working rows, damping, and the Newton loop
     line_search     the minimum along a step, with multipliers kept on their sign
     normal          the linear systems: `cholesky`, or `conjugate_gradient` where that fills in
+    budget          the count of work, which ends a row that takes too much
     primal, matrix  the closed form; sparse products
 
 `jacobian` differentiates the projection with the same linear algebra.

@@ -9,6 +9,7 @@ from polyproj.core.arrays import Floats
 from polyproj.core.limits import Limits
 from polyproj.kernels.jit import kernel, routine, spliced
 from polyproj.kernels.polyhedral import normal
+from polyproj.kernels.polyhedral.budget import is_spent
 from polyproj.kernels.polyhedral.certificate import residual
 from polyproj.kernels.polyhedral.continuation import (
     CAREFUL,
@@ -23,10 +24,12 @@ from polyproj.kernels.polyhedral.matrix import Matrix
 from polyproj.kernels.polyhedral.newton import newton
 from polyproj.kernels.polyhedral.normal import NormalSpace
 from polyproj.kernels.polyhedral.primal import Iterate, reduce_scores
-from polyproj.kernels.vectors import fill
+from polyproj.kernels.polyhedral.shifting import Shifted, may_shift, shift, unshift
+from polyproj.kernels.vectors import copy, fill
 
 # A small gap does not bound the error where rows meet at a sharp angle, so aim well below tol.
 _MARGIN = 1e-3
+_SPELL = 1e8  # The work after which a batch returns to Python, which can then take Ctrl-C.
 
 
 class Workspace(NamedTuple):
@@ -36,6 +39,9 @@ class Workspace(NamedTuple):
     slope: Floats
     spare: Floats
     last_stage: Floats
+    point: Floats
+    multipliers: Floats
+    shifted: Shifted
     step: Step
     normal: NormalSpace
 
@@ -43,11 +49,13 @@ class Workspace(NamedTuple):
 def allocate(matrix: Matrix) -> Workspace:
     """Make a work space for one thread."""
     m, d = len(matrix.row_start) - 1, len(matrix.column_start) - 1
-    reduced, slope, spare, combined = np.empty((4, d))
-    last_stage, gap, rounding, direction, stop_time = np.empty((5, m))
+    reduced, slope, spare, combined, point, scores = np.empty((6, d))
+    last_stage, gap, rounding, direction, stop_time, multipliers = np.empty((6, m))
+    shifted = Shifted(scores, *np.empty((3, m)))
     rows, stopping = np.empty((2, m), np.uint32)
-    step = Step(rows, gap, rounding, direction, combined, stopping, stop_time)
-    return Workspace(reduced, slope, spare, last_stage, step, normal.allocate(matrix))
+    solvers = normal.allocate(matrix)
+    step = Step(rows, gap, rounding, direction, combined, stopping, stop_time, solvers.budget)
+    return Workspace(reduced, slope, spare, last_stage, point, multipliers, shifted, step, solvers)
 
 
 @spliced
@@ -62,23 +70,32 @@ def _attempt(
     space: Workspace,
 ) -> float:
     """Follow a plan from the iterate's multipliers, and return the certified residual."""
-    last_scale, scale, restarted = 0.0, min(1.0, plan.first_scale), False
+    shifted, multipliers = space.shifted, iterate.multipliers
+    copy(scores, shifted.scores)
+    copy(limits.row_lower, shifted.row_lower)
+    copy(limits.row_upper, shifted.row_upper)
+    own = Limits(limits.lower, limits.upper, shifted.row_lower, shifted.row_upper)
+    last_scale, scale, restarts = 0.0, min(1.0, plan.first_scale), 0
     while True:
         goal = plan.stage_goal if scale < 1.0 else _MARGIN * tol
-        reduce_scores(matrix, scores, scale, iterate.multipliers, iterate.reduced)
-        gap = newton(matrix, limits, n_kl, goal, plan.max_steps, iterate, space.step, space.normal)
+        reduce_scores(matrix, shifted.scores, scale, multipliers, iterate.reduced)
+        gap = newton(matrix, own, n_kl, goal, plan.max_steps, iterate, space.step, space.normal)
         if scale < 1.0:
-            last_scale, scale = (
-                scale,
-                predict_next_stage(
-                    limits, last_scale, scale, space.last_stage, iterate.multipliers
-                ),
-            )
+            next_scale = predict_next_stage(own, last_scale, scale, space.last_stage, multipliers)
+            last_scale, scale = scale, next_scale
             continue
-        error = residual(matrix, limits, n_kl, scores, iterate, space.spare, space.step.combined)
-        if error <= tol or gap > tol or restarted:
+        spare = space.step.combined
+        error = residual(matrix, own, n_kl, shifted.scores, iterate, space.spare, spare)
+        if restarts == 2:
+            kept_signs = unshift(limits.row_lower, limits.row_upper, shifted.moved, multipliers)
+            return error if kept_signs else math.inf
+        if error <= tol or gap > tol or (restarts == 1 and not may_shift(iterate, tol)):
             return error
-        restarted = True  # Long steps leave rounding in the reduced scores; a restart clears it.
+        # Long steps leave rounding in the reduced scores, which a restart clears. What is left
+        # after that is the rounding of the multipliers themselves.
+        if restarts == 1:
+            shift(matrix, multipliers, shifted, spare)
+        restarts += 1
 
 
 @routine
@@ -97,29 +114,43 @@ def project_batch(
     n_kl: int,
     scores: Floats,
     tol: float,
+    allowance: float,
     warm: bool,
     multipliers: Floats,
     points: Floats,
     residuals: Floats,
     space: Workspace,
-) -> None:
+) -> int:
     """Fill `points`, `multipliers` and `residuals`; if `warm`, start from `multipliers`.
 
-    Each array of `limits` has a row per example, or one row for all.
+    Each array of `limits` has a row per example, or one row for all. A row may take `allowance`
+    of work. Return how many rows were dealt with: the caller goes on with the rest.
     """
+    budget, spent = space.step.budget, 0.0
+    iterate = Iterate(space.multipliers, space.reduced, space.point, space.slope)
     for row in range(len(scores)):
-        iterate = Iterate(multipliers[row], space.reduced, points[row], space.slope)
         own = Limits(
             limits.lower[row % len(limits.lower)],
             limits.upper[row % len(limits.upper)],
             limits.row_lower[row % len(limits.row_lower)],
             limits.row_upper[row % len(limits.row_upper)],
         )
-        first = WARM if warm and _has_right_signs(own, iterate.multipliers) else QUICK
+        budget[0] = allowance
+        first = WARM if warm and _has_right_signs(own, multipliers[row]) else QUICK
         for attempt in range(first, CAREFUL + 1):
-            if attempt != WARM:
+            if attempt == WARM:
+                copy(multipliers[row], iterate.multipliers)
+            else:
                 fill(iterate.multipliers, 0.0)
             plan = plan_attempt(attempt, scores[row], len(iterate.multipliers))
-            residuals[row] = _attempt(matrix, own, n_kl, scores[row], tol, plan, iterate, space)
-            if residuals[row] <= tol:
+            error = _attempt(matrix, own, n_kl, scores[row], tol, plan, iterate, space)
+            if attempt == first or error < residuals[row]:  # A near miss may serve the caller.
+                residuals[row] = error
+                copy(iterate.point, points[row])
+                copy(iterate.multipliers, multipliers[row])
+            if error <= tol or is_spent(budget):
                 break
+        spent += allowance - budget[0]
+        if spent > _SPELL:
+            return row + 1
+    return len(scores)

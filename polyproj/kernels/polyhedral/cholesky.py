@@ -10,13 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from polyproj.core.arrays import Floats
-from polyproj.kernels.jit import inlined, routine
+from polyproj.kernels.jit import inlined, kernel, routine
+from polyproj.kernels.polyhedral.budget import Budget, is_spent, spend
 from polyproj.kernels.polyhedral.matrix import Indices, Matrix, entries, short_loop, span
 from polyproj.kernels.vectors import fill
 
 # Of each diagonal entry, added to it: rounding must not turn a dependent row's pivot negative.
 _RELATIVE_SHIFT = 1e-14
 _SMALLEST_PIVOT = 1e-300
+_ENTRY_WORK = 8.0  # Of finding, storing and using an entry of L, beside its products.
 
 
 class Factor(NamedTuple):
@@ -60,23 +62,42 @@ def factorize(
     work_limit: float,
     factor: Factor,
     space: Elimination,
+    budget: Budget,
 ) -> bool:
-    """Factorise the matrix plus shift·I; give up past `work_limit` products or the capacity."""
-    for j in range(len(weights)):
-        space.column_stop[j] = matrix.column_start[j]
+    """Factorise the matrix plus shift·I; give up past `work_limit`, the budget or the capacity."""
+    _forget_rows(matrix, space)
     used, work = 0, 0.0
     for k in rows:
-        diagonal, top = _gather(matrix, k, weights, space)
-        if used + len(space.pattern) - top > len(factor.value) or work > work_limit:
+        diagonal, top, gathered = _gather(matrix, k, weights, space)
+        is_full = used + len(space.pattern) - top > len(factor.value)
+        if is_full or work > work_limit or is_spent(budget):
             fill(space.dense_row, 0.0)
             return False
         factor.start[k] = used
         factor.stop[k] = used = used + len(space.pattern) - top
         removed, products = _eliminate(k, top, factor, space)
         work += products
+        spend(budget, gathered + products + _ENTRY_WORK * (len(space.pattern) - top))
         pivot = max(diagonal - removed, 0.0) + shift + _RELATIVE_SHIFT * diagonal
         factor.inverse_pivot[k] = 1.0 / pivot if pivot > _SMALLEST_PIVOT else 0.0
     return True
+
+
+@kernel
+def count_products(matrix: Matrix, weights: Floats, factor: Factor, space: Elimination) -> float:
+    """Return the work of factorising all rows, from the pattern; inf if it is past the capacity."""
+    _forget_rows(matrix, space)
+    lengths, used, work = factor.stop, 0, 0.0
+    for k in range(len(lengths)):
+        _, top, gathered = _gather(matrix, k, weights, space)
+        lengths[k] = len(space.pattern) - top
+        used, work = used + len(space.pattern) - top, work + gathered
+        for i in space.pattern[top:]:
+            work += lengths[i]
+            space.dense_row[i] = 0.0
+        if used > len(factor.value):
+            return np.inf
+    return work
 
 
 @routine
@@ -95,10 +116,19 @@ def substitute(factor: Factor, rows: Indices, right_side: Floats, out: Floats) -
 
 
 @inlined
-def _gather(matrix: Matrix, k: int, weights: Floats, space: Elimination) -> tuple[float, int]:
-    """Put the product's row k in `dense_row`, and the columns of L's in ``pattern[top:]``."""
+def _forget_rows(matrix: Matrix, space: Elimination) -> None:
+    for j in range(len(space.column_stop)):
+        space.column_stop[j] = matrix.column_start[j]
+
+
+@inlined
+def _gather(matrix: Matrix, k: int, weights: Floats, space: Elimination) -> tuple[float, int, int]:
+    """Put the product's row k in `dense_row`, and the columns of L's in ``pattern[top:]``.
+
+    Return the diagonal entry, `top`, and the work.
+    """
     space.parent[k] = space.visited_by[k] = k
-    diagonal, top = 0.0, len(space.pattern)
+    diagonal, top, products = 0.0, len(space.pattern), np.int64(0)
     for p in entries(matrix, k):
         j = matrix.column[p]
         if weights[j] == 0.0:
@@ -113,7 +143,8 @@ def _gather(matrix: Matrix, k: int, weights: Floats, space: Elimination) -> tupl
         space.entry_value[stop] = value * weights[j]
         space.column_stop[j] = stop + 1
         diagonal += value * value * weights[j]
-    return diagonal, top
+        products += np.int64(stop) - np.int64(matrix.column_start[j])
+    return diagonal, top, int(products)
 
 
 @inlined

@@ -6,6 +6,7 @@ import numpy as np
 
 from polyproj.core.arrays import Floats
 from polyproj.kernels.jit import routine
+from polyproj.kernels.polyhedral.budget import Budget, spend
 from polyproj.kernels.polyhedral.matrix import Indices, Matrix, combine_rows, entries, row_dot
 
 _MAX_STEPS = 300
@@ -37,10 +38,15 @@ def iterate(
     right_side: Floats,
     out: Floats,
     space: Krylov,
+    budget: Budget,
 ) -> bool:
     """Solve for `out`, preconditioned by the diagonal; return whether that converged."""
     size = first_size = _start(matrix, rows, weights, shift, right_side, out, space)
+    work = 2.0 * len(weights)
+    for i in rows:
+        work += 8.0 + 2.0 * (matrix.row_start[i + 1] - matrix.row_start[i])
     for _ in range(_MAX_STEPS):
+        spend(budget, work)
         curvature = _multiply(matrix, rows, weights, shift, space)
         if not curvature > 0.0:
             break

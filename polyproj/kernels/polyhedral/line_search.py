@@ -13,10 +13,12 @@ import numpy as np
 from polyproj.core.arrays import Floats
 from polyproj.core.limits import Limits
 from polyproj.kernels.jit import inlined, routine, vector_routine
+from polyproj.kernels.polyhedral.budget import Budget, spend
 from polyproj.kernels.polyhedral.matrix import Indices, Matrix, add_row, combine_rows, span
 from polyproj.kernels.polyhedral.primal import Iterate, coordinate
 
 _MAX_TRIALS = 60
+_EXP_WORK = 3.0
 _EXPANSION = 8.0
 _MANY_STOPS = 200
 _STOPS_PER_DOUBLING = 8.0
@@ -34,6 +36,7 @@ class Step(NamedTuple):
     combined: Floats  # Aᵀ·direction.
     stopping: Indices  # The rows whose multipliers head for 0.
     stop_time: Floats
+    budget: Budget
 
 
 @routine
@@ -159,6 +162,7 @@ def _minimum(
 def _rise(limits: Limits, n_kl: int, step: Step, iterate: Iterate, t: float) -> tuple[float, float]:
     """Return Σⱼ wⱼ·(uⱼ(0) − uⱼ(t)) and its derivative in t."""
     w, reduced, lower, upper = step.combined, iterate.reduced, limits.lower, limits.upper
+    spend(step.budget, len(w) + _EXP_WORK * n_kl)
     rise = curvature = 0.0
     for j in span(0, n_kl):
         point, slope = coordinate(reduced[j] - t * w[j], lower[j], upper[j], True)

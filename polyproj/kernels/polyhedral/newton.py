@@ -4,6 +4,7 @@ import math
 
 from polyproj.core.limits import Limits
 from polyproj.kernels.jit import inlined, routine
+from polyproj.kernels.polyhedral.budget import is_spent, spend
 from polyproj.kernels.polyhedral.line_search import Step, take_step
 from polyproj.kernels.polyhedral.matrix import Matrix, span
 from polyproj.kernels.polyhedral.normal import NormalSpace, solve_normal
@@ -16,6 +17,7 @@ _LONG_ROW = 32.0  # A longer row spreads its gap over many variables, so it coun
 _NEAR = 0.1  # A first gap under this is taken for a good warm start.
 _REACH = 3.0  # In gaps: how far past its bound a variable still counts in the Hessian.
 _ENTERING = 0.1  # Of the largest gap: less violated rows wait, as many are met on the way.
+_PASSES = 4.0  # Over the rows and the point in a step, beside its linear system and line search.
 
 
 @routine
@@ -29,13 +31,14 @@ def newton(
     step: Step,
     space: NormalSpace,
 ) -> float:
-    """Step until no row's error is over `goal`, or no step helps; return the largest error."""
+    """Step until no row's error is over `goal`, or steps or work run out; return the largest."""
     damping, length, steps_left = _FIRST_DAMPING, 1.0, max_steps
     while True:
         update_point(limits, n_kl, iterate)
         error, worst, n_entering = _measure_gaps(matrix, limits, iterate, step)
-        if not goal < error < math.inf or steps_left <= 0:
+        if not goal < error < math.inf or steps_left <= 0 or is_spent(step.budget):
             return error
+        spend(step.budget, _PASSES * (len(matrix.value) + len(step.gap) + len(iterate.point)))
         n_working = _choose_rows(limits, iterate, step, worst, n_entering)
         if steps_left == max_steps and worst < _NEAR and n_kl == 0:
             shift = _LEAST_DAMPING * worst  # If this is the right face, one exact step ends it.
@@ -48,6 +51,8 @@ def newton(
             solve_normal(matrix, rows, iterate.slope, shift, step.gap, step.direction, space)
             if stalled:
                 n_working = _drop_wrong_signs(limits, iterate, step, n_working)
+            if is_spent(step.budget):  # The direction may be unfinished.
+                return error
             if n_working == len(rows):
                 break
         length = take_step(matrix, limits, n_kl, rows, step, iterate)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from polyproj.core.arrays import Floats
 from polyproj.kernels.jit import routine
 from polyproj.kernels.polyhedral import cholesky, conjugate_gradient
+from polyproj.kernels.polyhedral.budget import Budget, unlimited
 from polyproj.kernels.polyhedral.cholesky import Elimination, Factor, factorize, substitute
 from polyproj.kernels.polyhedral.conjugate_gradient import Krylov, iterate
 from polyproj.kernels.polyhedral.matrix import Indices, Matrix
@@ -17,12 +18,14 @@ class NormalSpace(NamedTuple):
     factor: Factor
     elimination: Elimination
     krylov: Krylov
+    budget: Budget
 
 
 def allocate(matrix: Matrix) -> NormalSpace:
     """Make a work space that is linear in the size of the matrix."""
     capacity = 2_000_000 + 20 * len(matrix.value)
-    return NormalSpace(*cholesky.allocate(matrix, capacity), conjugate_gradient.allocate(matrix))
+    krylov = conjugate_gradient.allocate(matrix)
+    return NormalSpace(*cholesky.allocate(matrix, capacity), krylov, unlimited())
 
 
 @routine
@@ -38,14 +41,15 @@ def solve_normal(
     """Solve for `out`; return whether ``space.factor`` now serves other right sides too.
 
     A variable in many rows makes the factor dense, and is just what conjugate gradients do well
-    on. So factorise while that is cheap, then iterate, and factorise at any cost if that fails.
+    on. So factorise while that is cheap, then iterate, and factorise in earnest if that fails.
     """
+    factor, budget = space.factor, space.budget
     for work_limit in (1e5 + 100.0 * len(matrix.value), math.inf):
-        if factorize(matrix, rows, weights, shift, work_limit, space.factor, space.elimination):
-            substitute(space.factor, rows, right_side, out)
+        if factorize(matrix, rows, weights, shift, work_limit, factor, space.elimination, budget):
+            substitute(factor, rows, right_side, out)
             return True
         if work_limit < math.inf and iterate(
-            matrix, rows, weights, shift, right_side, out, space.krylov
+            matrix, rows, weights, shift, right_side, out, space.krylov, budget
         ):
             break
     return False

@@ -11,7 +11,7 @@ from polyproj.core.errors import InputError
 from polyproj.core.geometry import Geometry
 from polyproj.sets.cones import Cone, ConicSystem
 from polyproj.solvers.conic.conditions import Answer
-from polyproj.solvers.conic.polyhedral_model import solve_tightly
+from polyproj.solvers.conic.polyhedral_model import compile_problem, solve_tightly
 from polyproj.solvers.conic.shapes import unpacking
 
 Objective = Geometry | Literal["distance", "linear"]
@@ -34,7 +34,7 @@ class ConesModel:
         self._problem = cp.Problem(cp.Minimize(cost), constraints)
         self._load(np.zeros(size), np.full(size, np.nan), 1.0)
         try:
-            self._problem.get_problem_data(solver, enforce_dpp=True)
+            compile_problem(self._problem, solver)
         except cp.SolverError as error:
             raise InputError(
                 f"{solver} cannot solve this projection: use solver='CLARABEL'"

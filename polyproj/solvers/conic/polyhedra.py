@@ -27,6 +27,7 @@ NAME = "cvxpy"
 _DEFAULT_TOL = 1e-6
 _AUXILIARY_UNIT = 2.0**6
 _PROXIMAL_ROUNDS = 20
+_RESCALINGS = 2
 _MAX_LISTED = 4096
 
 
@@ -61,9 +62,22 @@ def solve(problem: Problem, state: Floats | None) -> Attempt:
         return Attempt(points, residual, residual <= tol)
     system = system_of(problem.convex_set)
     assert system is not None
+    scales = np.abs(problem.finite_scores()).max(axis=1, initial=1.0)
+    points, residual = _solve_linear(problem, system, tol, scales, _RESCALINGS)
+    return Attempt(points, residual, residual <= tol)
+
+
+def _solve_linear(
+    problem: Problem, system: LinearSystem, tol: float, scales: Floats, rescalings: int
+) -> tuple[Floats, Floats]:
+    """Return the points and residuals, with each row's objective divided by its scale.
+
+    Solvers lose their accuracy on multipliers that dwarf the variables. A row that fails so is
+    solved again, at the scale that balances the two.
+    """
     domain, size = domain_of(system, problem.geometry), system.size
     scores, limits = problem.finite_scores(), _limits(problem, domain, size)
-    variables, multipliers = _solve_rows(problem, system, scores, limits)
+    variables, multipliers = _solve_rows(problem, system, scores, limits, scales)
     answered = np.isfinite(variables).all(axis=1)
     variables[~answered] = 0.0
 
@@ -72,7 +86,12 @@ def solve(problem: Problem, state: Floats | None) -> Attempt:
     better = (refined_residual <= DEFAULT_TOL) | (refined_residual < residual)
     points = np.where(better[:, None], refined, variables[:, :size])
     residual = np.where(answered, np.where(better, refined_residual, residual), np.inf)
-    return Attempt(points, residual, residual <= tol)
+
+    balanced = np.abs(multipliers).max(1, initial=0.0) / np.abs(variables).max(1, initial=1.0)
+    if rescalings and len(rows := np.flatnonzero(~(residual <= tol) & (balanced > 2 * scales))):
+        again = _solve_linear(problem.take(rows), system, tol, balanced[rows], rescalings - 1)
+        points[rows], residual[rows] = again
+    return points, residual
 
 
 def _limits(problem: Problem, domain: Presolved, size: int) -> Limits:
@@ -89,7 +108,7 @@ def _idle_models(system: LinearSystem, *key: object) -> "list[ConicModel]":
 
 
 def _solve_rows(
-    problem: Problem, system: LinearSystem, scores: Floats, limits: Limits
+    problem: Problem, system: LinearSystem, scores: Floats, limits: Limits, scales: Floats
 ) -> tuple[Floats, Floats]:
     """Return CVXPY's variables (NaN where it has none) and multipliers."""
     from polyproj.solvers.conic.polyhedral_model import ConicModel
@@ -107,7 +126,7 @@ def _solve_rows(
     always_fixed = domain.limits.lower[0] == domain.limits.upper[0]
     for row, (lower, upper) in enumerate(zip(limits.lower, limits.upper, strict=True)):
         pinned = np.where((lower == upper) & ~always_fixed, lower, np.nan)[:size]
-        if np.all(lower <= upper) and (answer := model.solve(scores[row], pinned)):
+        if np.all(lower <= upper) and (answer := model.solve(scores[row], pinned, scales[row])):
             variables[row], multipliers[row] = answer
     idle.append(model)
     return np.clip(variables, limits.lower, limits.upper), multipliers
@@ -157,14 +176,20 @@ def _refine(
     tol = min(problem.tol or DEFAULT_TOL, DEFAULT_TOL)
     multipliers = _without_slack_rows(domain, variables, multipliers)
     points = variables / unit
+    rows, residual = np.arange(len(points)), np.empty(len(points))
     for _ in range(_PROXIMAL_ROUNDS):
-        anchors = points[:, size:]
-        extended = np.hstack([scores, anchors])
-        points, residual, multipliers = run_newton(matrix, scaled, n_kl, extended, tol, multipliers)
-        force = np.abs(points[:, size:] - anchors).max(axis=1, initial=0.0) / _AUXILIARY_UNIT
-        if np.all((force <= 1e-2 * tol) | ~(residual <= tol)):
+        anchors = points[rows, size:]
+        extended = np.hstack([scores[rows], anchors])
+        own = scaled._replace(lower=scaled.lower[rows], upper=scaled.upper[rows])
+        points[rows], errors, multipliers[rows] = run_newton(
+            matrix, own, n_kl, extended, tol, multipliers[rows]
+        )
+        force = np.abs(points[rows, size:] - anchors).max(axis=1, initial=0.0) / _AUXILIARY_UNIT
+        residual[rows] = np.maximum(errors, force)
+        # A row that failed has had its allowance of work.
+        if not len(rows := rows[(force > 1e-2 * tol) & (errors <= tol)]):
             break
-    return points[:, :size], np.maximum(residual, force)
+    return points[:, :size], residual
 
 
 def _without_slack_rows(domain: Presolved, variables: Floats, multipliers: Floats) -> Floats:

@@ -1,5 +1,7 @@
 """The projection on presolved rows as a CVXPY problem, compiled once and solved per row."""
 
+import os
+import threading
 import warnings
 from typing import Any
 
@@ -7,6 +9,7 @@ import cvxpy as cp
 import numpy as np
 
 from polyproj.core.arrays import Floats
+from polyproj.core.chunks import run_chunks
 from polyproj.core.errors import InputError
 from polyproj.core.geometry import Geometry
 from polyproj.solvers.presolve import Presolved
@@ -17,6 +20,8 @@ _TIGHT = {
 }
 # These take Ctrl-C themselves, and report it in a status that CVXPY would call a failure.
 _INTERRUPTED = {"ECOS": ("exitFlag", -4), "SCS": ("status_val", -5)}
+_COST_PER_ENTRY = 200
+_compiling = threading.Lock()  # Before 1.9, CVXPY keeps the state of a compilation in globals.
 
 
 def check_solver(solver: str) -> str:
@@ -63,18 +68,17 @@ class ConicModel:
         try:
             self._direction.value = self._is_pinned.value = np.zeros(size)
             self._pinned_value.value, self._weight.value = np.zeros(size), 1.0
-            self._problem.get_problem_data(solver, enforce_dpp=True)
+            compile_problem(self._problem, solver)
         except cp.SolverError as error:
             raise InputError(
                 f"{solver} cannot solve a {geometry} projection: use solver='CLARABEL'"
             ) from error
 
-    def solve(self, scores: Floats, pinned: Floats) -> tuple[Floats, Floats] | None:
+    def solve(self, scores: Floats, pinned: Floats, scale: float) -> tuple[Floats, Floats] | None:
         """Return all variables and the rows' multipliers, unchecked; None if there is no answer.
 
-        `pinned` is NaN where an entry is free.
+        `pinned` is NaN where an entry is free. The objective is divided by `scale`.
         """
-        scale = max(1.0, float(np.abs(scores).max()))
         self._direction.value, self._weight.value = scores / scale, 1.0 / scale
         self._is_pinned.value = 1.0 * ~np.isnan(pinned)
         self._pinned_value.value = np.nan_to_num(pinned)
@@ -84,6 +88,12 @@ class ConicModel:
         for rows, sign, constraint in self._rows:
             multipliers[rows] += sign * scale * constraint.dual_value
         return np.array(self._x.value), multipliers
+
+
+def compile_problem(problem: Any, solver: str, options: dict[str, Any] | None = None) -> Any:
+    """Return the solver's data, the chain that made them, and what undoes that chain."""
+    with _compiling:
+        return problem.get_problem_data(solver, enforce_dpp=True, solver_opts=options)
 
 
 def solve_tightly(problem: Any, solver: str, variable: Any) -> bool:
@@ -101,8 +111,15 @@ def solve_tightly(problem: Any, solver: str, variable: Any) -> bool:
 
 
 def _solve(problem: Any, solver: str, options: dict[str, Any]) -> None:
-    data, chain, inverse = problem.get_problem_data(solver, enforce_dpp=True, solver_opts=options)
-    answer = chain.solve_via_data(problem, data, warm_start=False, solver_opts=options)
+    data, chain, inverse = compile_problem(problem, solver, options)
+    answers = []
+
+    def work(_: slice) -> None:
+        answers.append(chain.solve_via_data(problem, data, warm_start=False, solver_opts=options))
+
+    # Clarabel is deaf to Ctrl-C, so a large problem is run like a heavy kernel.
+    run_chunks(work, 1, _COST_PER_ENTRY * data["A"].nnz if solver == "CLARABEL" else 0)
+    (answer,) = answers
     if solver in _INTERRUPTED:
         field, status = _INTERRUPTED[solver]
         if answer["info"][field] == status:
@@ -121,3 +138,11 @@ def _between(lower: Floats, expression: Any, upper: Floats) -> list[tuple[Any, f
     if len(rows := np.flatnonzero(~equal & np.isfinite(lower))):
         found.append((rows, -1.0, expression[rows] >= lower[rows]))
     return found
+
+
+if hasattr(os, "register_at_fork"):  # A child would wait for ever on another thread's compilation.
+    os.register_at_fork(
+        before=_compiling.acquire,
+        after_in_parent=_compiling.release,
+        after_in_child=_compiling.release,
+    )

@@ -13,12 +13,16 @@ from polyproj.kernels.wolfe.rounds import advance, restart
 from polyproj.oracles.maximization import argmax_flat
 from polyproj.sets.base import ConvexSet
 from polyproj.sets.outputs import is_binary
+from polyproj.solvers.conic.polyhedra import system_of
+from polyproj.solvers.newton import LEAST_WORK, work_allowance
+from polyproj.solvers.presolve import presolve
 
 _PART_ENTRIES = 1 << 24
 _USUAL_VERTICES = 128
 _SPARE_SLOTS = 8
 _NOISE = 16 * EPSILON
 _MIN_ROUNDS, _ROUNDS_PER_ENTRY = 2000, 100
+_PASSES, _ROUND_WORK = 8.0, 1e5  # In a round: over a row's vertices, and in Python and the argmax.
 
 
 @dataclass(frozen=True)
@@ -49,8 +53,17 @@ def _require_maximizer(convex_set: ConvexSet) -> None:
         )
 
 
+@per_set
+def _allowance(convex_set: ConvexSet) -> float:
+    """Return the work after which CVXPY should have a row; inf if it cannot take the set."""
+    system = system_of(convex_set)
+    return np.inf if system is None else work_allowance(presolve(system).matrix)
+
+
 class Search:
     """Minimises ½ Σ metric·(u − target)² over the hull of the outputs that are 0 where `zeroed`.
+
+    With `may_give_up`, a row stops once it has cost a small multiple of what CVXPY would.
 
     Attributes
     ----------
@@ -67,10 +80,12 @@ class Search:
         metric: Floats,
         zeroed: Bools,
         start: Supports | None = None,
+        may_give_up: bool = False,
     ) -> None:
         _require_maximizer(convex_set)
         n, size = target.shape
         self._set, self._zeroed = convex_set, zeroed
+        self._may_give_up, self._spent = may_give_up, np.zeros(n)
         self._counts, self.gaps = np.zeros(n, dtype=np.int64), np.full(n, np.inf)
         slots = np.zeros((n, 0, size)), np.zeros((n, 0)), np.zeros((n, 0)), np.zeros((n, 0, 0))
         self.corrals = Corral(target.copy(), metric.copy(), np.zeros((n, size)), *slots)
@@ -91,6 +106,8 @@ class Search:
             if not len(left):
                 return
             left = self._round(left, tol)
+            if self._may_give_up:
+                left = self._within_allowance(left)
         self.gaps[left] = np.inf
 
     def best(self, rows: Ints, directions: Floats) -> Floats:
@@ -118,6 +135,15 @@ class Search:
 
         run_chunks(work, len(rows), most * self._set.size)
         return rows[~done[rows]]
+
+    def _within_allowance(self, rows: Ints) -> Ints:
+        """Charge the rows for a round, and return those that may go on."""
+        self._spent[rows] += _ROUND_WORK + _PASSES * self._set.size * self._counts[rows]
+        if self._spent.max() <= LEAST_WORK:  # Pricing CVXPY takes the set's rows: put it off.
+            return rows
+        over = self._spent[rows] > _allowance(self._set)
+        self.gaps[rows[over]] = np.inf
+        return rows[~over]
 
     def _adopt(self, start: Supports) -> None:
         """Start from earlier vertices, without those that are now masked."""
