@@ -33,13 +33,14 @@ from .losses.crf import CRFLoss as CRFLoss
 from .losses.margin import HingeLoss as HingeLoss
 from .losses.margin import PerceptronLoss as PerceptronLoss
 from .losses.projection import ProjectionLoss as ProjectionLoss
-from .oracles.derivatives import project_vjp as project_vjp
+from .oracles.derivative import project_vjp as project_vjp
 from .oracles.maximization import argmax as argmax
 from .oracles.membership import contains as contains
 from .oracles.mixtures import mixture as mixture
 from .oracles.projection import ProjectionInfo as ProjectionInfo
 from .oracles.projection import project as project
 from .sets.base import ConvexSet as ConvexSet
+from .sets.base import Traits as Traits
 from .sets.cones import from_cvxpy as from_cvxpy
 from .sets.hull import Hull as Hull
 from .sets.named.birkhoff import Birkhoff as Birkhoff
@@ -56,6 +57,8 @@ from .sets.named.unit_cube import UnitCube as UnitCube
 from .sets.polytope import Polytope as Polytope
 from .sets.product import Product as Product
 from .sets.registry import register_argmax as register_argmax
+from .sets.registry import register_marginals as register_marginals
 from .sets.registry import register_projection as register_projection
+from .sets.registry import register_vjp as register_vjp
 
 __version__: str

@@ -177,7 +177,7 @@ def map_lists(
     results: dict[int, Any] = {}
     for rows in sets.rows_by_shape.values():
         stacked = (stack([items[row] for row in rows.tolist()]) for items in lists.values())
-        with reporting_examples(rows.__getitem__):
+        with reporting_examples(rows):
             results.update(
                 zip(rows.tolist(), function(sets._for_rows(rows), *stacked), strict=True)
             )

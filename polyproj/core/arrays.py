@@ -142,10 +142,10 @@ def all_true(flags: Bools) -> bool:
     return bool(np.count_nonzero(flags) == flags.size)
 
 
-def read_only(array: Floats) -> Floats:
-    """Return a view that cannot be written to. Kernels then compile for one array type only."""
-    view = array.view()
-    view.flags.writeable = False
+def read_only(array: NDArray[Any]) -> Floats:
+    """Return contiguous float64 that cannot be written to, so that kernels compile for one type."""
+    view = np.ascontiguousarray(array, dtype=np.float64).view()
+    view.setflags(write=False)
     return view
 
 

@@ -13,6 +13,9 @@ from contextvars import ContextVar
 from functools import cache, partial
 from numbers import Integral
 
+import numpy as np
+
+from polyproj.core.arrays import Floats, read_only
 from polyproj.core.errors import InputError
 
 _CHUNK_ENTRIES = 2**18
@@ -50,10 +53,13 @@ def _limited(n_jobs: int) -> Iterator[None]:
 
 
 def run_chunks(work: Callable[[slice], object], n_examples: int, cost_per_example: int) -> None:
-    """Call ``work(examples)`` on slices that cover ``range(n_examples)``, on threads where that pays.
+    """Call ``work(examples)`` on slices that cover the batch, on threads where that pays.
 
     `cost_per_example` is a rough count of the array entries that one example reads and writes.
     """
+    if 0 < n_examples * cost_per_example <= _PROBE_COST:
+        work(slice(0, n_examples))
+        return
     work = partial(_interruptibly, work, cost_per_example)
     first = max(1, _PROBE_COST // max(1, cost_per_example))
     if n_examples <= 2 * first:
@@ -78,6 +84,21 @@ def run_chunks(work: Callable[[slice], object], n_examples: int, cost_per_exampl
     else:
         for chunk in chunks:
             work(chunk)
+
+
+def run_kernel(
+    kernel: Callable[..., None], arrays: tuple[Floats, ...], length: int, *parameters: object
+) -> Floats:
+    """Return what ``kernel(*arrays, out, *parameters)`` writes, on vectors of this length."""
+    out = np.empty(arrays[0].shape)
+    if out.size:
+        vectors = [*(read_only(a).reshape(-1, length) for a in arrays), out.reshape(-1, length)]
+
+        def work(chunk: slice) -> None:
+            kernel(*[each[chunk] for each in vectors], *parameters)
+
+        run_chunks(work, len(vectors[0]), length)
+    return out
 
 
 def _on_pool(work: Callable[[slice], object], chunks: list[slice], n_threads: int) -> None:

@@ -1,6 +1,7 @@
 """The exceptions."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 
@@ -47,18 +48,40 @@ class SolverError(PolyprojError, RuntimeError):
 
 
 class reporting_examples:
-    """A context in which errors raised on a part of a batch name the row as the caller knows it.
+    """A context in which an error on a part of a batch names the example as the caller knows it.
 
-    It is on the path of every call, and a class is several times faster than `contextmanager`.
+    `original` maps an example of the part to the caller's. It is a function, a sequence, a slice,
+    or None for a batch that the caller never saw. A class is faster than `contextmanager`.
     """
 
-    def __init__(self, original_row: Callable[[int], Any]) -> None:
-        self._original_row = original_row
+    __slots__ = ("_original",)
+
+    def __init__(self, original: Any) -> None:
+        self._original = original
 
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         if isinstance(error, PolyprojError) and isinstance(error.row, int):
-            row = self._original_row(error.row)
+            original = self._original
+            row = original(error.row) if callable(original) else _item(original, error.row)
             error.row = row if row is None or isinstance(row, tuple) else int(row)
+
+
+@contextmanager
+def blaming(examples: Any) -> Iterator[None]:
+    """Report errors as `reporting_examples` does, and blame a fault of their set on the first."""
+    with reporting_examples(examples):
+        try:
+            yield
+        except PolyprojError as error:
+            if error.row is None and len(examples):
+                error.row = 0
+            raise
+
+
+def _item(examples: Any, position: int) -> Any:
+    if isinstance(examples, slice):
+        return examples.start + position
+    return None if examples is None else examples[position]

@@ -22,8 +22,7 @@ def per_set(build: Function) -> Function:
         if known is None:
             known = results.setdefault(id(owner), {})
             weakref.finalize(owner, results.pop, id(owner), None)
-        if arguments not in known:
-            known.setdefault(arguments, build(owner, *arguments))
-        return known[arguments]
+        found = known.get(arguments, known)
+        return known.setdefault(arguments, build(owner, *arguments)) if found is known else found
 
     return cast(Function, remembered)

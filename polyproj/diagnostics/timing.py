@@ -11,7 +11,7 @@ from polyproj.dsl.declaration import Declaration
 from polyproj.dsl.system import LinearSystem
 from polyproj.sets.base import ConvexSet
 from polyproj.sets.batch import PerExample, read_sets
-from polyproj.sets.cones import ConicSystem
+from polyproj.solvers.conic.system import ConicSystem
 
 Projector = Callable[[ConvexSet, Floats], Floats]
 

@@ -197,3 +197,8 @@ def _by_position(part: Any, names: Names | None) -> Any:
     if isinstance(part, slice) and (isinstance(part.start, str) or isinstance(part.stop, str)):
         raise InputTypeError("a slice takes positions, not names: index with a list of names")
     return part
+
+
+def as_declared(names: Names | None, length: int) -> list[str] | int:
+    """Return an axis as users give it: its names, or else its length."""
+    return list(names) if names else length

@@ -1,5 +1,6 @@
 """From variables and constraints to one linear system."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -60,15 +61,19 @@ class Declaration:
             for group in np.split(np.arange(system.n_columns), [system.size])
             if len(group)
         ]
-        matrix = system.matrix
-        identifiers = np.concatenate([variable.terms.columns for variable in variables])
-        terms = Terms(matrix.indptr, identifiers[matrix.indices], matrix.data)
-        used = {variable.key: variable for variable in variables}
-        rows = Constraint(
-            terms, system.row_lower, system.row_upper, used, (system.n_rows,), (None,)
-        )
+        rows = _constraint(system, variables, Span(0, None, "", (system.n_rows,), (None,)))
         declaration = cls.of(variables[0]).extended(rows)
         return replace(declaration, system=replace(declaration.system, labels=system.labels))
+
+    def constraints(self) -> list[Any]:
+        """Return constraints that declare the same rows on `variable`, under the same names."""
+        system, variables = self.system, [self.variable]
+        for span in self.labels.columns[1:]:
+            columns = slice(span.start, span.start + math.prod(span.shape))
+            fields = (system.lower, system.upper, system.integer)
+            variables.append(Variable(span.axes, *(f[columns].reshape(span.shape) for f in fields)))
+        made = ((span, _constraint(system, variables, span)) for span in self.labels.rows)
+        return [each if s.name is None else {s.name + s.place: each} for s, each in made]
 
     def extended(self, constraints: Any) -> "Declaration":
         """Return this declaration with more constraints; their new variables are auxiliary."""
@@ -115,6 +120,17 @@ class Declaration:
             _span(variable, starts[number], f"z{len(known) + number}")
             for number, variable in enumerate(auxiliary)
         )
+
+
+def _constraint(system: LinearSystem, variables: Sequence[Variable], span: Span) -> Constraint:
+    """Return some rows of a system as a constraint on variables that cover its columns."""
+    rows = slice(span.start, span.start + math.prod(span.shape))
+    matrix = system.matrix[rows]
+    identifiers = np.concatenate([variable.terms.columns for variable in variables])
+    terms = Terms(matrix.indptr, identifiers[matrix.indices], matrix.data)
+    used = {variable.key: variable for variable in variables}
+    limits = system.row_lower[rows], system.row_upper[rows]
+    return Constraint(terms, *limits, used, span.shape, span.axis_names)
 
 
 def _span(variable: Unknowns, start: int, name: str) -> Span:

@@ -3,12 +3,12 @@
 from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from scipy import sparse
 
 from polyproj.core.arrays import Floats
-from polyproj.dsl.axes import AxisNames, entry_index
+from polyproj.dsl.axes import AxisNames, as_declared, entry_index
 from polyproj.dsl.system import Labels
 
 _MOST_TERMS_SHOWN = 6
@@ -22,6 +22,11 @@ class Span(NamedTuple):
     place: str  # Where it stood in a list that has the name, as in "[2]".
     shape: tuple[int, ...]
     axis_names: AxisNames
+
+    @property
+    def axes(self) -> tuple[Any, ...]:
+        """The names of each axis, or else its length."""
+        return tuple(map(as_declared, self.axis_names, self.shape))
 
     def subscript(self, position: int) -> str:
         """Print the index, within the name, of a row or column of the system."""

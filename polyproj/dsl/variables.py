@@ -1,5 +1,6 @@
 """Variables: `binary`, `integer` and `real`."""
 
+from polyproj.dsl.axes import as_declared
 import math
 import secrets
 from typing import Any
@@ -66,8 +67,7 @@ class Variable(Expression):
     @property
     def axes(self) -> tuple[Any, ...]:
         """The shape as it was declared: the names of each axis, or else its length."""
-        pairs = zip(self.axis_names, self.shape, strict=True)
-        return tuple(list(names) if names else length for names, length in pairs)
+        return tuple(map(as_declared, self.axis_names, self.shape))
 
     @property
     def names(self) -> tuple[Any, ...] | None:

@@ -37,8 +37,8 @@ def completed_towards(
         return targets
     pinned = targets.astype(np.float64)
     truth = np.where(np.isnan(pinned), predictions, pinned)
-    with reporting_examples(partial.__getitem__):
+    with reporting_examples(partial):
         rows = partial[targets_inside(outputs, pinned[partial], pinned.dtype)]
-    with reporting_examples(rows.__getitem__):
+    with reporting_examples(rows):
         truth[rows] = project_flat(outputs, truth[rows], "euclidean", pinned=pinned[rows]).points
     return truth

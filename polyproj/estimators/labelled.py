@@ -95,7 +95,7 @@ class LabelModel(ScoringModel):
         X = self._read_inputs(X, fitting=False)
         parts = []
         for rows in small_chunks(X.shape[0], self.outputs_.size) or [slice(0, 0)]:
-            with thread_limit(self.n_jobs), reporting_examples(range(X.shape[0])[rows].__getitem__):
+            with thread_limit(self.n_jobs), reporting_examples(rows):
                 parts.append(self._to_labels(self._decode(self._marginals(X[rows]))))
         return np.concatenate(parts)
 
@@ -120,7 +120,7 @@ class LabelModel(ScoringModel):
         if not weights.any():
             raise InputError("score needs at least one row with a label and a positive weight")
         predicted = self._read_labels(predictions[rows], fitting=False)
-        with reporting_examples(rows.__getitem__):
+        with reporting_examples(rows):
             return -float(np.average(self._losses(labels[rows], predicted), weights=weights))
 
     def _checked_labels(self, y: Any, n_rows: int, *, fitting: bool) -> Floats:

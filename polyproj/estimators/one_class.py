@@ -106,7 +106,7 @@ class ClassModel(ClassifierMixin, LabelModel):  # type: ignore[misc]
             remedy = "list every class in classes="
             if self.classes is not None and set(values.tolist()) <= set(range(len(self.classes_))):
                 remedy += (
-                    "; if a scikit-learn ensemble has reporting_examples y, pass sort_classes=True, and "
+                    "; if a scikit-learn ensemble has renumbered y, pass sort_classes=True, and "
                     "make sure that y holds every class"
                 )
             raise InputError(

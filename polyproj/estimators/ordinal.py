@@ -119,7 +119,7 @@ class OrdinalClassifier(ClassModel):
         if self.sort_classes and is_default(classes.tolist()):
             warnings.warn(
                 "y is numbered from 0, and that is taken for its order: if a scikit-learn tool has "
-                "reporting_examples an ordered categorical, pass classes=[lowest, ..., highest]",
+                "renumbered an ordered categorical, pass classes=[lowest, ..., highest]",
                 stacklevel=7,
             )
         return classes

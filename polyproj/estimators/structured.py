@@ -235,7 +235,7 @@ class StructuredPredictor(ScoringModel):
         check_choice(self.decoding, "decoding", _DECODINGS)
         outputs, parts = read_output_sets(sets, self.outputs, X.shape[0]), []
         for rows in small_chunks(X.shape[0], self.outputs.size) or [slice(0, 0)]:
-            with thread_limit(self.n_jobs), reporting_examples(range(X.shape[0])[rows].__getitem__):
+            with thread_limit(self.n_jobs), reporting_examples(rows):
                 parts.append(self._decode(outputs._for_rows(rows), self._scores(X[rows])))
         return np.concatenate(parts)
 

@@ -115,7 +115,7 @@ def training_rows(
     kept = np.flatnonzero(weights)
     _keep_sets(loss, kept)
     rows = targets if len(kept) == len(weights) else targets[kept]
-    with reporting_examples(kept.__getitem__):
+    with reporting_examples(kept):
         inside, soft = _survey(loss, rows, on_outside)
         rows = unrounded(loss.set, rows, rows.dtype)
         # Soft targets that are a rounding error outside would let the intercept run away.
@@ -140,7 +140,7 @@ def require_minimum(problem: Objective) -> None:
     if isinstance(convex_set, PerExample):
         assert isinstance(problem, Problem)
         convex_set = MeanSet(convex_set, problem.features.weights)
-    with reporting_examples(lambda _: None):
+    with reporting_examples(None):
         require_inside(convex_set, mean[None], "the mean of Y", tol=1e-8, remedy=remedy)
 
 
@@ -162,7 +162,7 @@ def _survey(loss: SurrogateLoss, targets: NDArray[Any], on_outside: str) -> tupl
     for rows in small_chunks(*targets.shape):
         block = np.ascontiguousarray(targets[rows], dtype=np.float64)
         try:
-            with reporting_examples(rows.start.__add__):
+            with reporting_examples(rows):
                 inside[rows] = _checked_inside(loss._for_rows(rows), block, dtype, on_outside)
         except OutsideSetError:
             if len(block) < len(targets):  # Say it again of all rows, since the error counts them.
@@ -201,7 +201,7 @@ def _projected(loss: SurrogateLoss, targets: NDArray[Any], chosen: Bools) -> NDA
     moved, all_rows = targets.astype(np.float64), np.flatnonzero(chosen)
     for block in small_chunks(len(all_rows), targets.shape[1]):
         rows = all_rows[block]
-        with reporting_examples(rows.__getitem__):
+        with reporting_examples(rows):
             moved[rows] = loss._for_rows(rows)._nearest_inside(moved[rows])
     return moved
 

@@ -37,7 +37,7 @@ def _keep_sum(slopes: Floats, vector: Floats) -> None:
 
 
 @kernel
-def on_cube(out: Floats, points: Floats, vectors: Floats, kl: bool) -> None:
+def on_cube(points: Floats, vectors: Floats, out: Floats, kl: bool) -> None:
     """Keep the entries that are strictly between their bounds."""
     for row in range(len(out)):
         for i in range(out.shape[1]):
@@ -45,7 +45,7 @@ def on_cube(out: Floats, points: Floats, vectors: Floats, kl: bool) -> None:
 
 
 @kernel
-def on_simplex(out: Floats, points: Floats, vectors: Floats, kl: bool) -> None:
+def on_simplex(points: Floats, vectors: Floats, out: Floats, kl: bool) -> None:
     """Centre the vector on the support."""
     for row in range(len(out)):
         for i in range(out.shape[1]):
@@ -55,7 +55,7 @@ def on_simplex(out: Floats, points: Floats, vectors: Floats, kl: bool) -> None:
 
 @kernel
 def on_budget(
-    out: Floats, scores: Floats, points: Floats, vectors: Floats, lower: int, upper: int, kl: bool
+    scores: Floats, points: Floats, vectors: Floats, out: Floats, lower: int, upper: int, kl: bool
 ) -> None:
     """Do as on the cube, and keep the sum wherever the cube's projection would break the budget."""
     for row in range(len(out)):
@@ -71,7 +71,7 @@ def on_budget(
 
 
 @kernel
-def on_order_simplex(out: Floats, points: Floats, vectors: Floats, kl: bool) -> None:
+def on_order_simplex(points: Floats, vectors: Floats, out: Floats, kl: bool) -> None:
     """Average the vector over each run of equal entries."""
     size = out.shape[1]
     for row in range(len(out)):
@@ -100,14 +100,13 @@ def _keep_tight_sums(slopes: Floats, vector: Floats, slacks: Floats, errors: Flo
 
 @kernel
 def on_permutahedron(
-    out: Floats,
     points: Floats,
     scores: Floats,
-    residuals: Floats,
     vectors: Floats,
+    out: Floats,
     order: Ints,
     weights: Floats,
-    kl: bool,
+    kl: bool
 ) -> None:
     """Centre the vector within groups; `order` sorts the points, as `weights` are, descending."""
     size = len(weights)
@@ -119,7 +118,7 @@ def on_permutahedron(
             slopes[rank] = 0.0 if masked else point if kl else 1.0
             vector[rank], slacks[rank] = vectors[row, i], weights[rank] - point
             from_score = 0.0 if masked else 4.0 * EPSILON * abs(scores[row, i])
-            errors[rank] = from_score * (point if kl else 1.0) + 2.0 * residuals[row, i]
+            errors[rank] = from_score * (point if kl else 1.0)
             errors[rank] += 64.0 * EPSILON * (abs(point) + abs(weights[rank]))
         _keep_tight_sums(slopes, vector, slacks, errors)
         for rank in range(size):

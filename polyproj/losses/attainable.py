@@ -72,7 +72,7 @@ def _in_hull(convex_set: ConvexSet, targets: Floats, tol: float, precision: floa
                 parts = _in_hull(block.set, block.gather(targets), tol, precision)
             fits &= parts.reshape(len(targets), -1).all(axis=1)
     elif few_outputs(convex_set) is not None:
-        with reporting_examples(rows.__getitem__):
+        with reporting_examples(rows):
             fits[rows] = contains_flat(Hull.of(convex_set), targets[rows], tol, precision)
     elif is_binary(convex_set):  # A corner of the cube is no average of other corners.
         corners = rows[np.isin(targets[rows], (0, 1)).all(axis=1)]

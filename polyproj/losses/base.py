@@ -169,7 +169,7 @@ class LossOverOutputs(SurrogateLoss):
     def _inside(self, targets: Floats, dtype: np.dtype[Any]) -> Bools:
         inside = super()._inside(targets, dtype)
         rows = np.flatnonzero(inside)
-        with reporting_examples(rows.__getitem__):
+        with reporting_examples(rows):
             inside[rows] = attainable(self.set._for_rows(rows), targets[rows], *allowance(dtype))
         return inside
 
@@ -177,7 +177,7 @@ class LossOverOutputs(SurrogateLoss):
         points = super()._nearest_inside(targets)
         rows = np.flatnonzero(~self._inside(points.round(9), points.dtype))
         if len(rows):
-            with reporting_examples(rows.__getitem__):
+            with reporting_examples(rows):
                 points[rows] = nearest_attainable(self.set._for_rows(rows), targets[rows])
         return points
 

@@ -77,7 +77,7 @@ class ProjectionLoss(SurrogateLoss):
         if not unobserved.any():
             return targets, None
         rows = np.flatnonzero(unobserved.any(axis=1))
-        with reporting_examples(rows.__getitem__):
+        with reporting_examples(rows):
             completion = project_flat(
                 self.set._for_rows(rows),
                 scores[rows],

@@ -53,12 +53,12 @@ def require_targets_inside(
         require_inside(convex_set, targets, "Y", *allowed, remedy=remedy)
         return
     complete, partial = np.flatnonzero(~is_partial), np.flatnonzero(is_partial)
-    with reporting_examples(complete.__getitem__):
+    with reporting_examples(complete):
         require_inside(
             convex_set._for_rows(complete), targets[complete], "Y", *allowed, remedy=remedy
         )
     try:
-        with reporting_examples(partial.__getitem__):
+        with reporting_examples(partial):
             own = convex_set._for_rows(partial)
             complete_targets(own, unrounded(own, targets[partial], dtype))
     except InfeasibleError as error:
@@ -72,7 +72,7 @@ def targets_inside(convex_set: ConvexSet, targets: Floats, dtype: np.dtype[Any])
     is_partial = np.isnan(targets).any(axis=1)
     inside = np.ones(len(targets), dtype=bool)
     complete, partial = np.flatnonzero(~is_partial), np.flatnonzero(is_partial)
-    with reporting_examples(complete.__getitem__):
+    with reporting_examples(complete):
         own = convex_set._for_rows(complete)
         inside[complete] = contains_flat(own, targets[complete], *allowance(dtype))
     inside[_impossible_rows(convex_set, unrounded(convex_set, targets, dtype), partial)] = False

@@ -131,7 +131,7 @@ def _on_siblings(sets: Siblings, own: Ints, at: Projected, vectors: Floats) -> F
     limits = domain.limits_of(sets.members)
     out, hard = rows.by_normal_equations(domain.matrix, limits, at.take(own), vectors[own])
     if len(hard):
-        with reporting_examples(hard.__getitem__):
+        with reporting_examples(hard):
             alone = partial(_on_rows, at=at, vectors=vectors)
             out[hard] = by_set(alone, sets._for_rows(hard), own[hard])
     return out

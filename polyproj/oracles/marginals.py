@@ -182,7 +182,7 @@ def _in_blocks(infer: Inference, scores: Floats, width: int) -> Gibbs:
     """Infer a few rows at a time, where each needs a work array of about this width."""
     whole = Gibbs(np.empty_like(scores), np.empty_like(scores), np.empty(len(scores)))
     for rows in small_chunks(len(scores), width, at_least=16):
-        with reporting_examples(rows.start.__add__):
+        with reporting_examples(rows):
             for array, part in zip(whole, infer(scores[rows]), strict=True):
                 array[rows] = part
     return whole

@@ -214,7 +214,7 @@ def _over_hull(convex_set: ConvexSet, scores: Floats, time_limit: float | None) 
     points, gaps = np.empty(scores.shape), np.zeros(len(scores))
     is_cut = (masked & ~never_negative(convex_set)).any(axis=1)
     whole = np.flatnonzero(~is_cut)
-    with reporting_examples(whole.__getitem__):
+    with reporting_examples(whole):
         points[whole], gaps[whole] = _maximize(convex_set, scores[whole], False, time_limit)
     for row in np.flatnonzero(is_cut).tolist():
         with reporting_examples(row.__add__):
@@ -231,7 +231,7 @@ def _by_registered(
     if len(unfinished):
         if system is None:
             raise _no_answer(convex_set, scores, int(unfinished[0]))
-        with reporting_examples(unfinished.__getitem__):
+        with reporting_examples(unfinished):
             handed_down = maximize_batch(
                 system, scores[unfinished], relax=relax, time_limit=time_limit
             )

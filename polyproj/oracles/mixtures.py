@@ -82,7 +82,7 @@ def _mixtures(convex_set: ConvexSet, points: Floats, precision: float) -> NDArra
         fractional = fractional[~is_output(convex_set, points)]
     for part in parts(len(fractional), convex_set.size):
         rows = fractional[part]
-        with reporting_examples(rows.__getitem__):
+        with reporting_examples(rows):
             found[rows] = _decompose(convex_set, points[rows], precision)
     return found
 
@@ -94,7 +94,7 @@ def _decompose(convex_set: ConvexSet, points: Floats, precision: float) -> NDArr
     errors = np.abs([weights @ outputs for outputs, weights in found] - points).max(axis=1)
     is_empty = [not len(weights) for _, weights in found]
     if len(left := np.flatnonzero(~(errors <= tols) | is_empty)):
-        with reporting_examples(left.__getitem__):
+        with reporting_examples(left):
             found[left] = np.fromiter(_searched(convex_set, points[left], tols[left]), object)
     return found
 

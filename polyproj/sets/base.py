@@ -1,17 +1,51 @@
 """The base class of every set."""
 
 import math
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any, Self
 
-from polyproj.core.arrays import Allowed, Batch, Ints, as_batch, as_scalar
+import numpy as np
+
+from polyproj.core.arrays import Allowed, Batch, Floats, as_batch, as_scalar
 from polyproj.core.errors import InputError, InputTypeError
 from polyproj.core.frames import aligned
 from polyproj.dsl.axes import AxisNames
 from polyproj.dsl.system import LinearSystem
 
 _FIRST = "the first argument"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Traits:
+    """What is known of a set without solving anything. False means "not known".
+
+    A type of set states them as its attribute `traits`; `check_set` tests the statement. Reading
+    ``set.traits`` adds what the set's constraints show.
+
+    Attributes
+    ----------
+    integer : bool
+        Every output is whole, so `argmax` and `decode` return int64.
+    nonnegative : bool
+        The set lies in u ≥ 0, where the KL geometry is defined.
+    own_hull : bool
+        The set is the hull of its outputs, and no larger. One without constraints is taken to be.
+    target_loss : str, optional
+        The name that ``target_loss=None`` stands for, if not "hamming".
+
+    Examples
+    --------
+    >>> import polyproj as pp
+    >>> pp.Permutahedron([3, 2, 1]).traits
+    Traits(integer=True, nonnegative=True, own_hull=True, target_loss='spearman')
+    """
+
+    integer: bool = False
+    nonnegative: bool = False
+    own_hull: bool = False
+    target_loss: str | None = None
 
 
 class ConvexSet:
@@ -39,7 +73,17 @@ class ConvexSet:
     """
 
     shape: tuple[int, ...]
-    _takes_class_indices = False  # Whether its outputs are exactly the one-hot vectors.
+    _stated_traits = Traits()
+    _only_projects = False  # Whether it has no outputs, whatever its constraints are.
+    _encoding: str | None = None  # What its outputs stand for, where that saves proving it.
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        # Like registered functions, traits are not inherited: a subclass may be another set.
+        stated = vars(cls).get("traits")
+        cls._stated_traits = stated if isinstance(stated, Traits) else Traits()
+        if isinstance(stated, Traits):
+            del cls.traits
 
     def __init__(self, shape: int | tuple[int, ...]) -> None:
         axes = [*map(as_scalar, shape if isinstance(shape, tuple | list) else (shape,))]
@@ -60,19 +104,44 @@ class ConvexSet:
         """
         return None
 
+    @cached_property
+    def traits(self) -> Traits:
+        """The `Traits` that the set's type states, with those that follow from its definition."""
+        return self._completed(self._stated_traits)
+
+    def arguments(self) -> dict[str, Any]:
+        """Return the constructor's arguments by name.
+
+        Define it in your own type, with every parameter of ``__init__``. Sets with equal arguments
+        are then solved in one batch, and can be saved.
+
+        Examples
+        --------
+        >>> import polyproj as pp
+        >>> pp.Budget(5, upper=2).arguments()
+        {'n_labels': 5, 'lower': 0, 'upper': 2}
+        """
+        return {"shape": self.shape}
+
+    @property
+    def _kind(self) -> type:
+        """The type that users know the set as, and register functions for."""
+        return type(self)
+
+    @property
+    def _class_names(self) -> tuple[Any, ...] | None:
+        """The names of the rows and columns of a cost matrix."""
+        return self.names
+
+    def _completed(self, stated: Traits) -> Traits:
+        return replace(stated, own_hull=True)
+
     def _linear_system(self) -> LinearSystem | None:
         """Return rows that describe the set, with auxiliary columns if need be, or None."""
         return None
 
-    def _for_rows(self, rows: Ints | slice) -> "ConvexSet":
-        """Return the set for some rows of a batch: itself, unless it is a set per example."""
-        return self
-
-    def _of_row(self, row: int) -> "ConvexSet":
-        """Return the ordinary set of one row of a batch."""
-        return self
-
     def __setattr__(self, name: str, value: Any) -> None:
+        name = "_stated_traits" if name == "traits" and isinstance(value, Traits) else name
         # Solvers keep their set-up for as long as a set lives, so a set must never change.
         if name in self.__dict__:
             raise AttributeError(f"a set is immutable: build a new one to change {name!r}")
@@ -125,3 +194,8 @@ def axis_names(convex_set: ConvexSet) -> AxisNames:
     if names is None:
         return (None,) * len(convex_set.shape)
     return (names,) if len(convex_set.shape) == 1 else tuple(names)
+
+
+def are_whole(values: Floats) -> bool:
+    """Return whether numbers are all integers that float64 holds exactly."""
+    return bool(((values == np.rint(values)) & (np.abs(values) <= 2.0**53)).all())

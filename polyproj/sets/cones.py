@@ -1,5 +1,6 @@
 """Any convex set that CVXPY can state."""
 
+from polyproj.solvers.conic.system import Cone, ConicSystem
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,43 +15,18 @@ from polyproj.dsl.system import Labels, LinearSystem
 from polyproj.sets.base import ConvexSet
 
 
-class Cone(NamedTuple):
-    """A cone that holds some rows of the slack. A symmetric matrix is its scaled upper triangle."""
-
-    kind: Literal["zero", "nonnegative", "second-order", "semidefinite", "exponential", "power"]
-    rows: slice
-    exponent: float = 0.0
-
-
-@dataclass(frozen=True, eq=False)
-class ConicSystem:
-    """The x whose slack ``offset − matrix @ x`` lies in the cones. Only `size` columns are own."""
-
-    matrix: sparse.csr_array
-    offset: Floats
-    cones: tuple[Cone, ...]
-    size: int
-
-    @cached_property
-    def linear(self) -> LinearSystem | None:
-        """The same set as linear rows, or None if a cone is curved."""
-        row_lower = np.full(len(self.offset), -np.inf)
-        for cone in self.cones:
-            if cone.kind == "zero":
-                row_lower[cone.rows] = self.offset[cone.rows]
-            elif cone.kind != "nonnegative":
-                return None
-        matrix, far = self.matrix.sorted_indices(), np.full(self.matrix.shape[1], np.inf)
-        integer = np.zeros(len(far), dtype=bool)
-        return LinearSystem(matrix, row_lower, self.offset, -far, far, integer, self.size, Labels())
-
-
 class ConicSet(ConvexSet):
     """The set that `from_cvxpy` returns. It holds arrays, and nothing of CVXPY's."""
+
+    _only_projects = True
 
     def __init__(self, shape: tuple[int, ...], system: ConicSystem) -> None:
         super().__init__(shape)
         self._conic_system = system
+
+    def arguments(self) -> dict[str, Any]:
+        """Return the constructor's arguments by name."""
+        return {"shape": self.shape, "system": self._conic_system}
 
     def __repr__(self) -> str:
         kinds = ", ".join(dict.fromkeys(cone.kind for cone in self._conic_system.cones))

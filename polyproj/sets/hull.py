@@ -10,9 +10,8 @@ from scipy import sparse
 from polyproj.core.arrays import Floats, as_batch, as_numbers, read_only
 from polyproj.core.errors import InputError, InputTypeError
 from polyproj.dsl.system import Labels, LinearSystem
-from polyproj.sets.base import ConvexSet, check_is_set
-from polyproj.sets.cones import ConicSet
-from polyproj.sets.named.reals import Reals
+from polyproj.sets.base import ConvexSet, Traits, are_whole, check_is_set
+from dataclasses import replace
 
 
 class Hull(ConvexSet):
@@ -35,9 +34,6 @@ class Hull(ConvexSet):
     array([1, 0])
     """
 
-    _rows: Floats | None
-    _source: ConvexSet | None
-
     def __init__(self, vertices: ArrayLike) -> None:
         if isinstance(vertices, ConvexSet):
             raise InputTypeError("Hull takes an array of vertices: for a set, write Hull.of(set)")
@@ -50,7 +46,6 @@ class Hull(ConvexSet):
         super().__init__(array.shape[1:])
         rows = as_batch(array, self.shape, "vertices").rows + 0.0
         self._rows = rows[np.sort(np.unique(rows, axis=0, return_index=True)[1])]
-        self._source = None
 
     @staticmethod
     def of(polytope: ConvexSet) -> "Hull":
@@ -70,48 +65,65 @@ class Hull(ConvexSet):
         check_is_set(polytope, "the argument of Hull.of")
         if isinstance(polytope, Hull):
             return polytope
-        if isinstance(polytope, Reals | ConicSet):
+        if polytope._only_projects:
             raise InputError(
                 f"{polytope!r} has no outputs to take the hull of: project on it as it is"
             )
-        hull = Hull.__new__(Hull)
-        ConvexSet.__init__(hull, polytope.shape)
-        hull._rows, hull._source = None, polytope
-        return hull
+        return HullOfSet(polytope)
 
     @property
     def vertices(self) -> Floats | None:
         """The distinct vertices as given, read-only; None for `Hull.of`, which lists nothing."""
-        return None if self._rows is None else read_only(self._rows.reshape(-1, *self.shape))
+        return read_only(self._rows.reshape(-1, *self.shape))
 
-    @cached_property
-    def names(self) -> tuple[Any, ...] | None:
-        """The names of the entries of the set given to `Hull.of`, or None."""
-        return None if self._source is None else self._source.names
+    def arguments(self) -> dict[str, Any]:
+        """Return the ``vertices``, or for `Hull.of` the set, as ``of``."""
+        return {"vertices": self.vertices}
+
+    def _completed(self, stated: Traits) -> Traits:
+        integer, nonnegative = are_whole(self._rows), bool(self._rows.min() >= 0)
+        return replace(stated, integer=integer, nonnegative=nonnegative, own_hull=True)
 
     @cached_property
     def _system(self) -> LinearSystem | None:
-        return None if self._rows is None else averages_of(self._rows)
+        return averages_of(self._rows)
 
     def _linear_system(self) -> LinearSystem | None:
         return self._system
 
     def __repr__(self) -> str:
-        if self._rows is None:
-            return f"Hull.of({self._source!r})"
         return f"{type(self).__name__}({len(self._rows)} vertices of shape {self.shape})"
+
+
+class HullOfSet(Hull):
+    """What `Hull.of` returns: the hull of another set's outputs, which are not listed."""
+
+    vertices, _system, _kind = None, None, Hull
+
+    def __init__(self, of: ConvexSet) -> None:
+        ConvexSet.__init__(self, of.shape)
+        self.source, self.names = of, of.names
+
+    def arguments(self) -> dict[str, Any]:
+        """Return the set, as ``of``."""
+        return {"of": self.source}
+
+    def _completed(self, stated: Traits) -> Traits:
+        return replace(self.source.traits, own_hull=True)
+
+    def __repr__(self) -> str:
+        return f"Hull.of({self.source!r})"
 
 
 def outputs_owner(convex_set: ConvexSet) -> ConvexSet:
     """Return the set that was given to `Hull.of`, and any other set itself."""
-    source = convex_set._source if isinstance(convex_set, Hull) else None
-    return convex_set if source is None else source
+    return convex_set.source if isinstance(convex_set, HullOfSet) else convex_set
 
 
 def given_vertices(convex_set: ConvexSet) -> Floats | None:
     """Return the flat vertices of a `Hull` that was built from them, or None."""
-    rows = convex_set._rows if isinstance(convex_set, Hull) else None
-    return None if rows is None else read_only(rows)
+    vertices = convex_set.vertices if isinstance(convex_set, Hull) else None
+    return None if vertices is None else vertices.reshape(len(vertices), -1)
 
 
 def averages_of(vertices: Floats) -> LinearSystem:

@@ -11,15 +11,12 @@ from polyproj.core.arrays import Bools, Floats, as_numbers
 from polyproj.core.errors import InfeasibleError, InputError, UnboundedError
 from polyproj.core.memo import per_set
 from polyproj.dsl.system import LinearSystem
-from polyproj.oracles.recognition import Block, blocks_of
+from polyproj.sets.blocks import Block, over_blocks
 from polyproj.sets.base import ConvexSet
-from polyproj.sets.hull import given_vertices, outputs_owner
-from polyproj.sets.named.label_counts import LabelCounts
-from polyproj.sets.named.permutahedron import Permutahedron
-from polyproj.sets.named.reals import Reals
+from polyproj.sets.hull import averages_of, given_vertices, outputs_owner
 from polyproj.sets.polytope import Polytope
 from polyproj.sets.product import Product
-from polyproj.sets.registry import registered_argmax
+from polyproj.sets.registry import flat_result, registered, shaped
 from polyproj.solvers.linear.checks import implied_bounds
 from polyproj.solvers.linear.conflicts import explain_empty
 from polyproj.solvers.linear.enumeration import (
@@ -30,13 +27,15 @@ from polyproj.solvers.linear.enumeration import (
 from polyproj.solvers.linear.program import LinearProgram
 
 _N_PROBES = 64
-_LARGEST_EXACT_INTEGER = 2.0**53
+# Up to here, scoring every output takes less time than one call to the solver.
+_FEW_OUTPUTS, _FEW_ENTRIES = 8192, 1 << 22
+_MOST_AVERAGED = 4096
 
 
 def output_system(convex_set: ConvexSet) -> LinearSystem | None:
     """Return the rows whose integer points are the set's outputs, if there are such rows."""
     convex_set = outputs_owner(convex_set)
-    if isinstance(convex_set, Polytope) and not isinstance(convex_set, Reals):
+    if isinstance(convex_set, Polytope) and not convex_set._only_projects:
         return convex_set._linear_system()
     return None
 
@@ -44,7 +43,7 @@ def output_system(convex_set: ConvexSet) -> LinearSystem | None:
 def has_outputs(convex_set: ConvexSet) -> bool:
     """Return whether `argmax` and `decode` apply to the set."""
     convex_set = outputs_owner(convex_set)
-    if registered_argmax(convex_set) is not None or given_vertices(convex_set) is not None:
+    if registered("argmax", convex_set) or given_vertices(convex_set) is not None:
         return True
     if factors := _factors(convex_set):
         return all(has_outputs(block.set) for block in factors)
@@ -61,23 +60,9 @@ def require_outputs(convex_set: ConvexSet) -> None:
         )
 
 
-@per_set
-def is_integer(convex_set: ConvexSet) -> bool:
-    """Return whether the outputs are known to be arrays of integers."""
-    convex_set = outputs_owner(convex_set)
-    if (vertices := given_vertices(convex_set)) is not None:
-        return _are_whole(vertices)
-    if factors := _factors(convex_set):
-        return all(is_integer(block.set) for block in factors)
-    if isinstance(convex_set, Permutahedron):
-        return _are_whole(convex_set.weights)
-    system = output_system(convex_set)
-    return system is not None and bool(system.integer[: system.size].all())
-
-
 def output_dtype(convex_set: ConvexSet, floating: Any = np.float64) -> np.dtype[Any]:
-    """Return the type in which users get outputs: int64 if `is_integer`, else `floating`."""
-    return np.dtype(np.int64 if is_integer(convex_set) else floating)
+    """Return the type in which users get outputs: int64 if they are whole, else `floating`."""
+    return np.dtype(np.int64 if convex_set.traits.integer else floating)
 
 
 @per_set
@@ -89,7 +74,7 @@ def is_binary(convex_set: ConvexSet) -> bool:
     if factors := _factors(convex_set):
         return all(is_binary(block.set) for block in factors)
     if (system := output_system(convex_set)) is not None:
-        return is_integer(convex_set) and _stays_in_cube(system)
+        return convex_set.traits.integer and _stays_in_cube(system)
     if not has_outputs(convex_set):
         return False
     scores = np.random.default_rng(0).standard_normal((_N_PROBES, convex_set.size))
@@ -106,10 +91,8 @@ def list_outputs(convex_set: ConvexSet, limit: int) -> Floats | None:
     limit = min(limit, MAX_LISTED_ENTRIES // max(1, convex_set.size))
     if factors := _factors(convex_set):
         outputs = _combinations(factors, convex_set.size, limit)
-    elif isinstance(convex_set, Permutahedron):
-        outputs = _rearrangements(convex_set.weights, limit)
-    elif type(convex_set) is LabelCounts:  # Its rows guide a search poorly.
-        outputs = _label_sets(convex_set, limit)
+    elif own_list := vars(type(convex_set)).get("_list_outputs"):  # A subclass may have others.
+        outputs = own_list(convex_set, limit)
     else:
         system = output_system(convex_set)
         outputs = None if system is None else list_integer_points(system, limit)
@@ -126,13 +109,9 @@ def is_output(convex_set: ConvexSet, rows: Floats) -> Bools:
         known = {vertex.tobytes() for vertex in vertices}
         return np.array([row.tobytes() in known for row in rows + 0.0], dtype=bool)
     if factors := _factors(convex_set):
-        fits = np.ones(len(rows), dtype=bool)
-        for block in factors:
-            for columns in block.columns:
-                fits &= is_output(block.set, rows[:, columns])
-        return fits
-    if isinstance(convex_set, Permutahedron):
-        return np.asarray((np.sort(rows, axis=1) == np.sort(convex_set.weights)).all(axis=1))
+        return np.asarray(over_blocks(factors, is_output, rows, np.logical_and))
+    if hasattr(convex_set, "_are_outputs"):
+        return np.asarray(convex_set._are_outputs(rows))
     if (system := output_system(convex_set)) is not None:
         finite = np.asarray(np.isfinite(rows).all(axis=1))
         return np.asarray(finite & are_outputs(system, np.where(finite[:, None], rows, 0.0)))
@@ -148,24 +127,45 @@ def is_output(convex_set: ConvexSet, rows: Floats) -> Bools:
 
 def registered_outputs(convex_set: ConvexSet, scores: Floats) -> Floats:
     """Call the set's registered argmax on flat rows, and check the shape of what it returns."""
-    function = registered_argmax(convex_set)
-    assert function is not None
-    shaped = scores.reshape(len(scores), *convex_set.shape)
-    shaped.flags.writeable = False
-    name = f"the result of the argmax registered for {type(convex_set).__name__}"
-    outputs = as_numbers(function(convex_set, shaped), name)
-    if outputs.shape != shaped.shape:
-        raise InputError(f"{name} has shape {outputs.shape}: return the scores' {shaped.shape}")
+    found = registered("argmax", convex_set)
+    assert found is not None
+    outputs = found.function(convex_set, shaped(convex_set, scores))
     # The sum turns −0 into 0, in a copy that the function holds no reference to.
-    return np.asarray(np.add(outputs.reshape(scores.shape), 0.0, dtype=np.float64, order="C"))
+    return flat_result("argmax", convex_set, outputs, len(scores)) + 0.0
+
+
+def few_outputs(convex_set: ConvexSet) -> Floats | None:
+    """Return a hull's or an integer program's outputs, if scoring all is the fastest argmax."""
+    if (vertices := given_vertices(convex_set)) is not None:
+        return vertices
+    system = output_system(convex_set)
+    if system is None or not np.all(system.integer):
+        return None
+    return list_outputs(convex_set, min(_FEW_OUTPUTS, _FEW_ENTRIES // max(1, system.n_columns)))
+
+
+def system_of(convex_set: ConvexSet) -> LinearSystem | None:
+    """Return the set's rows; for `Hull.of`, those of its outputs' list if that is short."""
+    is_listed = outputs_owner(convex_set) is not convex_set
+    return _listed_hull(convex_set) if is_listed else convex_set._linear_system()
+
+
+def plain_system(convex_set: ConvexSet) -> LinearSystem | None:
+    """Return the set's rows if they are on its own entries alone."""
+    system = convex_set._linear_system() if isinstance(convex_set, Polytope) else None
+    return None if system is None or system.has_auxiliary else system
+
+
+@per_set
+def _listed_hull(hull: ConvexSet) -> LinearSystem | None:
+    outputs = list_outputs(hull, _MOST_AVERAGED)
+    if outputs is not None and len(outputs) == 0:
+        raise InfeasibleError("the hull is empty, as its set has no outputs: relax the constraints")
+    return None if outputs is None else averages_of(outputs)
 
 
 def _factors(convex_set: ConvexSet) -> Sequence[Block] | None:
-    return blocks_of(convex_set) if isinstance(convex_set, Product) else None
-
-
-def _are_whole(values: Floats) -> bool:
-    return bool(((values == np.rint(values)) & (np.abs(values) <= _LARGEST_EXACT_INTEGER)).all())
+    return convex_set._blocks if isinstance(convex_set, Product) else None
 
 
 def _is_zero_one(values: Floats) -> Bools:
@@ -202,26 +202,3 @@ def _combinations(factors: Sequence[Block], size: int, limit: int) -> Floats | N
     return outputs
 
 
-def _label_sets(tags: LabelCounts, limit: int) -> Floats | None:
-    n_outputs = sum(math.comb(tags.n_labels, count) for count in tags.counts)
-    if n_outputs > limit:
-        return None
-    labels = np.zeros((n_outputs, tags.n_labels))
-    choices = (itertools.combinations(range(tags.n_labels), count) for count in tags.counts)
-    for row, chosen in zip(labels, itertools.chain.from_iterable(choices), strict=True):
-        row[list(chosen)] = 1.0
-    return tags.from_labels(labels).reshape(n_outputs, -1).astype(np.float64)
-
-
-def _rearrangements(weights: Floats, limit: int) -> Floats | None:
-    """List the distinct rearrangements, by extending every prefix with each value left."""
-    values, counts = np.unique(weights, return_counts=True)
-    log_count = math.lgamma(len(weights) + 1) - sum(math.lgamma(count + 1) for count in counts)
-    if log_count > math.log(limit + 0.5):
-        return None
-    prefixes, left = np.empty((1, 0)), counts[None]
-    for _ in weights:
-        parents, chosen = np.nonzero(left)
-        prefixes, left = np.column_stack([prefixes[parents], values[chosen]]), left[parents]
-        left[np.arange(len(left)), chosen] -= 1
-    return prefixes

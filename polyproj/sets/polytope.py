@@ -1,5 +1,6 @@
 """A set declared by linear constraints."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -16,7 +17,7 @@ from polyproj.dsl.printing import as_html, as_text
 from polyproj.dsl.rules import between
 from polyproj.dsl.system import LinearSystem
 from polyproj.dsl.variables import Variable, read_bound
-from polyproj.sets.base import ConvexSet
+from polyproj.sets.base import ConvexSet, Traits
 
 
 class Polytope(ConvexSet):
@@ -122,6 +123,10 @@ class Polytope(ConvexSet):
         """
         return self.variable.names
 
+    def arguments(self) -> dict[str, Any]:
+        """Return the variable, and a list of the constraints with their names."""
+        return {"variable": self.variable, "constraints": self._declaration.constraints()}
+
     def subject_to(self, constraints: Any) -> "Polytope":
         """Return a new, plain `Polytope` that also meets these constraints.
 
@@ -132,6 +137,16 @@ class Polytope(ConvexSet):
         >>> fewer = rankings.subject_to({"c is not first": rankings.variable[0, "c"] == 0})
         """
         return Polytope._of(self._declaration.extended(constraints))
+
+    def _completed(self, stated: Traits) -> Traits:
+        if stated.integer and stated.nonnegative:  # A set may build its rows only on demand.
+            return stated
+        system = self._linear_system()
+        return replace(
+            stated,
+            integer=stated.integer or bool(system.integer[: system.size].all()),
+            nonnegative=stated.nonnegative or bool((system.lower[: system.size] >= 0).all()),
+        )
 
     def _linear_system(self) -> LinearSystem:
         return self._declaration.system

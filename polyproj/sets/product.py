@@ -9,8 +9,11 @@ from polyproj.dsl.declaration import Declaration
 from polyproj.dsl.joining import side_by_side
 from polyproj.dsl.system import LinearSystem
 from polyproj.dsl.variables import Variable, new_key
-from polyproj.sets.base import ConvexSet, check_is_set
-from polyproj.sets.named.permutahedron import Permutahedron
+from polyproj.sets.base import ConvexSet, Traits, check_is_set
+from polyproj.sets.blocks import Block
+from polyproj.sets.equality import key_of
+from polyproj.dsl.terms import offsets
+import numpy as np
 from polyproj.sets.polytope import Polytope
 
 
@@ -42,6 +45,29 @@ class Product(ConvexSet):
         vectors = (each for each in self.sets if len(each.shape) == 1)
         names = tuple(name for each in vectors for name in each.names or ())
         return names if names and len(set(names)) == self.size else None
+
+    def arguments(self) -> dict[str, Any]:
+        """Return the factors, as ``sets``."""
+        return {"sets": self.sets}
+
+    def _completed(self, stated: Traits) -> Traits:
+        traits = [each.traits for each in self.sets]
+        return Traits(
+            integer=all(each.integer for each in traits),
+            nonnegative=all(each.nonnegative for each in traits),
+            own_hull=all(each.own_hull for each in traits),
+            target_loss=stated.target_loss,
+        )
+
+    @cached_property
+    def _blocks(self) -> tuple[Block, ...]:
+        """The factors, with equal ones as copies in one block."""
+        starts = offsets([factor.size for factor in self.sets])
+        copies: dict[object, list[int]] = {}
+        for number, factor in enumerate(self.sets):
+            copies.setdefault(key_of(factor), []).append(number)
+        firsts = ((self.sets[numbers[0]], numbers) for numbers in copies.values())
+        return tuple(Block(first, starts[at, None] + np.arange(first.size)) for first, at in firsts)
 
     @cached_property
     def _declaration(self) -> Declaration | None:
@@ -86,7 +112,7 @@ class Product(ConvexSet):
 
 
 def _declaration_of(factor: ConvexSet) -> Declaration | None:
-    if isinstance(factor, Polytope | Product | Permutahedron):
-        return factor._declaration
+    if declaration := getattr(factor, "_declaration", None):
+        return declaration  # type: ignore[no-any-return]
     system = factor._linear_system()
     return Declaration.of_system(system) if system else None

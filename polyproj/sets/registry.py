@@ -1,28 +1,36 @@
 """The registry of specialised algorithms, shared by built-in sets and users' own."""
 
-import functools
-import importlib
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator
+from typing import Any, Literal, NamedTuple, TypeVar
 
-from polyproj.core.errors import InputTypeError
+import numpy as np
+
+from polyproj.core.arrays import Floats, Ints, as_numbers, read_only
+from polyproj.core.errors import InputError, InputTypeError
 from polyproj.core.geometry import Geometry, check_geometry
 from polyproj.sets.base import ConvexSet
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Algorithm = Literal["projection", "argmax", "vjp", "marginals"]
 
 
-@dataclass(frozen=True)
-class RegisteredProjection:
-    """A projection, and which of the two signatures of `register_projection` it has."""
+class Registered(NamedTuple):
+    """A function, and whether it has the iterative signature of `register_projection`."""
 
     function: Callable[..., Any]
-    iterative: bool
+    iterative: bool = False
 
 
-_projections: dict[tuple[type, Geometry], RegisteredProjection] = {}
-_argmaxes: dict[type, Callable[..., Any]] = {}
+class Match(NamedTuple):
+    """Copies of a named set within a declaration. The set is only built if the match is used."""
+
+    build: Callable[[], ConvexSet]
+    columns: Ints
+
+
+_functions: dict[tuple[Algorithm, type, Geometry | None], Registered] = {}
+_recognizers: dict[int, Callable[..., Iterator[Match]]] = {}
+version = 0  # Counts the registrations, so that a plan made before one is made again.
 
 
 def register_projection(
@@ -31,7 +39,7 @@ def register_projection(
     """Register ``f(set, scores)`` as the projection on sets of exactly this type.
 
     `scores` is a read-only float64 array of shape ``(n, *set.shape)``, in which -inf fixes an
-    entry at 0; `f` returns the projections in the same shape. A row that holds NaN, or that
+    entry at 0; `f` returns the projections in the same shape. An example that holds NaN, or
     ignores its mask, counts as unfinished and goes to the next method.
 
     Parameters
@@ -42,8 +50,8 @@ def register_projection(
     geometry : {"euclidean", "kl"}
     iterative : bool
         If true, the function is ``f(set, scores, tol, state)`` and returns
-        ``(points, residuals, state)``. A row whose residual is over `tol` is unfinished. `state`
-        is a float array of shape ``(n, k)`` to warm-start from, or None on a cold start.
+        ``(points, residuals, state)``. A residual over `tol` is unfinished. `state` is a
+        float array of shape ``(n, k)`` to warm-start from, or None on a cold start.
 
     Examples
     --------
@@ -57,13 +65,7 @@ def register_projection(
     >>> pp.project(Orthant(2), [-1.0, 2.0], method="specialized")
     array([0., 2.])
     """
-    key = (_check_type(set_type, "register_projection"), check_geometry(geometry))
-
-    def register(function: Function) -> Function:
-        _projections[key] = RegisteredProjection(function, iterative)
-        return function
-
-    return register
+    return _registering("projection", set_type, check_geometry(geometry), iterative)
 
 
 def register_argmax(set_type: type[ConvexSet]) -> Callable[[Function], Function]:
@@ -71,7 +73,7 @@ def register_argmax(set_type: type[ConvexSet]) -> Callable[[Function], Function]
 
     `scores` is a read-only float64 array of shape ``(n, *set.shape)``, in which -inf fixes an
     entry at 0. `f` returns, in the same shape, an output that maximises ⟨scores, output⟩ for each
-    row. A row that holds NaN, or that ignores its mask, counts as unfinished.
+    example. One that holds NaN, or that ignores its mask, counts as unfinished.
 
     Examples
     --------
@@ -84,41 +86,111 @@ def register_argmax(set_type: type[ConvexSet]) -> Callable[[Function], Function]
     >>> pp.argmax(Signs(2), [0.3, -2.0]).tolist() == [1, -1]
     True
     """
-    _check_type(set_type, "register_argmax")
+    return _registering("argmax", set_type)
+
+
+def register_vjp(
+    set_type: type[ConvexSet], geometry: Geometry = "euclidean"
+) -> Callable[[Function], Function]:
+    """Register ``f(set, scores, points, cotangent)`` as the derivative of this type's projection.
+
+    The arrays are read-only float64 of shape ``(n, *set.shape)``, and `points` are the projections
+    of `scores`. `f` returns, in that shape, the gradient of ⟨cotangent, points⟩ in the scores. An
+    example that holds NaN goes to the next method.
+
+    Examples
+    --------
+    >>> import numpy as np, polyproj as pp
+    >>> class Orthant(pp.Polytope):
+    ...     def __init__(self, size):
+    ...         super().__init__(pp.real(size, lower=0))
+    >>> @pp.register_vjp(Orthant)
+    ... def differentiate(orthant, scores, points, cotangent):
+    ...     return np.where(scores > 0, cotangent, 0.0)
+    >>> pp.project_vjp(Orthant(2), [-1.0, 2.0], [5.0, 7.0])
+    array([0., 7.])
+    """
+    return _registering("vjp", set_type, check_geometry(geometry))
+
+
+def register_marginals(set_type: type[ConvexSet]) -> Callable[[Function], Function]:
+    """Register ``f(set, scores)`` as exact inference over this type's outputs, for `CRFLoss`.
+
+    `scores` is a read-only float64 array of shape ``(n, *set.shape)``, in which -inf fixes an
+    entry at 0. For p(y) ∝ exp⟨scores, y⟩, `f` returns ``(log_partition, marginals)``: the log of
+    the normalising sum, of shape ``(n,)``, and the mean output, in the shape of the scores. An
+    example that holds NaN goes to the next method.
+
+    Examples
+    --------
+    >>> import numpy as np, polyproj as pp
+    >>> class Signs(pp.ConvexSet):
+    ...     pass
+    >>> @pp.register_marginals(Signs)
+    ... def infer(signs, scores):
+    ...     return np.logaddexp(scores, -scores).sum(axis=1), np.tanh(scores)
+    >>> pp.CRFLoss(Signs(2)).marginals([0.0, 20.0])
+    array([0., 1.])
+    """
+    return _registering("marginals", set_type)
+
+
+def register_recognizer(rank: int) -> Callable[[Function], Function]:
+    """Register ``f(form, untaken)``, which yields a `Match` for components that are a named set.
+
+    Lower ranks choose first. The set must have whole vertices wherever variables are integer, so
+    that `argmax` finds the same optimum on it as on the declaration.
+    """
+    return lambda function: _recognizers.setdefault(rank, function)  # type: ignore[return-value]
+
+
+def recognizers() -> list[Callable[..., Iterator[Match]]]:
+    """Return the recognisers, in the order in which they choose."""
+    return [_recognizers[rank] for rank in sorted(_recognizers)]
+
+
+def registered(
+    algorithm: Algorithm, convex_set: ConvexSet, geometry: Geometry | None = None
+) -> Registered | None:
+    """Return what is registered for the set's exact type, if anything is."""
+    return _functions.get((algorithm, convex_set._kind, geometry))
+
+
+def has_algorithms(convex_set: ConvexSet) -> bool:
+    """Return whether anything is registered for the set's exact type."""
+    return any(kind is convex_set._kind for _, kind, _ in tuple(_functions))
+
+
+def shaped(convex_set: ConvexSet, flat: Floats) -> Floats:
+    """Return flat examples as a registered function gets them."""
+    return read_only(flat).reshape(len(flat), *convex_set.shape)
+
+
+def flat_result(algorithm: Algorithm, convex_set: ConvexSet, result: Any, n: int) -> Floats:
+    """Check the points that a registered function returned, and make them flat and writable."""
+    name = "the result of a registered " + algorithm
+    points = np.asarray(as_numbers(result, name), dtype=np.float64, order="C")
+    if points.shape != (expected := (n, *convex_set.shape)):
+        raise InputError(
+            f"the {algorithm} registered for {convex_set._kind.__name__} returned shape "
+            f"{points.shape}: it must return the shape of its scores, {expected}"
+        )
+    return (points if points.flags.writeable else points.copy()).reshape(n, -1)
+
+
+def _registering(
+    algorithm: Algorithm, set_type: Any, geometry: Geometry | None = None, iterative: bool = False
+) -> Callable[[Function], Function]:
+    if not (isinstance(set_type, type) and issubclass(set_type, ConvexSet)):
+        raise InputTypeError(
+            f"register_{algorithm} takes a subclass of ConvexSet or Polytope, as in "
+            f"@register_{algorithm}(MySet), not {set_type!r}"
+        )
 
     def register(function: Function) -> Function:
-        _argmaxes[set_type] = function
+        global version
+        _functions[algorithm, set_type, geometry] = Registered(function, iterative)
+        version += 1
         return function
 
     return register
-
-
-def registered_projection(convex_set: ConvexSet, geometry: Geometry) -> RegisteredProjection | None:
-    """Return the projection registered for the set's exact type, if there is one."""
-    _load_built_ins()
-    return _projections.get((type(convex_set), geometry))
-
-
-def registered_argmax(convex_set: ConvexSet) -> Callable[..., Any] | None:
-    """Return the argmax registered for the set's exact type, if there is one."""
-    _load_built_ins()
-    return _argmaxes.get(type(convex_set))
-
-
-_BUILT_INS = "polyproj.oracles.specialized"
-
-
-@functools.cache
-def _load_built_ins() -> None:
-    importlib.import_module(_BUILT_INS)
-
-
-def _check_type(set_type: object, decorator: str) -> type:
-    if not (isinstance(set_type, type) and issubclass(set_type, ConvexSet)):
-        raise InputTypeError(
-            f"{decorator} takes a subclass of ConvexSet or Polytope, as in @{decorator}(MySet), "
-            f"not {set_type!r}"
-        )
-    if set_type.__module__.startswith("polyproj."):
-        importlib.import_module(_BUILT_INS)  # First, so that a user's function replaces ours.
-    return set_type

@@ -10,7 +10,8 @@ from polyproj.core.geometry import Geometry
 from polyproj.core.memo import per_set
 from polyproj.dsl.system import LinearSystem
 from polyproj.solvers.newton import run_newton
-from polyproj.solvers.presolve import Presolved, presolve
+from polyproj.solvers.presolve import Presolved, presolve, presolve_limits
+from polyproj.solvers.family import Family
 from polyproj.solvers.problem import DEFAULT_TOL
 
 _CLEARLY_POSITIVE = 1e-7
@@ -41,6 +42,20 @@ def domain_of(system: LinearSystem, geometry: Geometry) -> Presolved:
     suspects[system.size :] = False
     upper[0, _always_zero(system, suspects)] = 0.0
     return domain
+
+
+@per_set
+def family_domain(family: Family, geometry: Geometry) -> Presolved:
+    """Presolve a family. A member that may leave the geometry's domain counts as inconsistent."""
+    domain = presolve_limits(family.envelope, *family.limits)
+    if geometry == "euclidean":
+        return domain
+    lower = domain.limits.lower
+    try:
+        require_nonnegative(family.envelope)
+    except InputError:
+        domain = replace(domain, consistent=domain.consistent & (lower >= 0).all(axis=1))
+    return replace(domain, limits=domain.limits._replace(lower=np.maximum(lower, 0.0)))
 
 
 @per_set

@@ -6,6 +6,7 @@ affinely independent. This uses up the point wherever the set's rows describe th
 outputs. Elsewhere it may reach a face that has no output, and stops there.
 """
 
+from polyproj.solvers.min_norm.oracle import Oracle
 from collections.abc import Iterator
 
 import numpy as np
@@ -14,31 +15,27 @@ from scipy import sparse
 from polyproj.core.arrays import Floats, Ints
 from polyproj.core.errors import reporting_examples
 from polyproj.dsl.system import LinearSystem
-from polyproj.oracles.maximization import argmax_flat
-from polyproj.sets.base import ConvexSet
-from polyproj.sets.outputs import is_binary, output_system
 
 _ROUNDING = 1e-14
 
 Mixture = tuple[Floats, Floats]
 
 
-def peel(convex_set: ConvexSet, points: Floats) -> list[Mixture]:
+def peel(oracle: Oracle, system: LinearSystem | None, points: Floats) -> list[Mixture]:
     """Return outputs and weights for each point. They may fall short of it, or be none at all."""
     taken: list[list[tuple[Floats, float]]] = [[] for _ in points]
-    system = output_system(convex_set)
-    if system is not None and not system.has_auxiliary and is_binary(convex_set):
-        for rows, outputs, weights in _steps(convex_set, system, points):
+    if system is not None and not system.has_auxiliary and oracle.is_binary:
+        for rows, outputs, weights in _steps(oracle, system, points):
             for row, output, weight in zip(rows, outputs, weights, strict=True):
                 taken[row].append((output, weight))
     return [
-        (np.reshape([y for y, _ in own], (-1, convex_set.size)), np.array([w for _, w in own]))
+        (np.reshape([y for y, _ in own], (-1, oracle.size)), np.array([w for _, w in own]))
         for own in taken
     ]
 
 
 def _steps(
-    convex_set: ConvexSet, system: LinearSystem, points: Floats
+    oracle: Oracle, system: LinearSystem, points: Floats
 ) -> Iterator[tuple[Ints, Floats, Floats]]:
     """Yield the points that are not used up, with the next output and weight of each."""
     normals, limits = _inequalities(system)
@@ -48,9 +45,9 @@ def _steps(
     while len(rows):
         slack[slack <= _ROUNDING] = 0.0
         # Tight rows choose the face. The nearest output, too weakly to leave it, breaks the tie.
-        nearness = (np.clip(rest / mass[:, None], 0, 1) - 0.5) / convex_set.size
-        with reporting_examples(rows.__getitem__):
-            outputs = argmax_flat(convex_set, (transposed @ (slack == 0).T).T + nearness)
+        nearness = (np.clip(rest / mass[:, None], 0, 1) - 0.5) / oracle.size
+        with reporting_examples(rows):
+            outputs = oracle.argmax((transposed @ (slack == 0).T).T + nearness)
         own_slack = limits - (normals @ outputs.T).T
         room = np.full(slack.shape, np.inf)
         np.divide(slack, own_slack, out=room, where=own_slack > _ROUNDING)

@@ -36,16 +36,11 @@ class Presolved:
     limits: Limits
     consistent: Bools
 
-    def limits_of(self, members: Ints) -> Limits:
-        """Return the limits of some of the sets."""
-        return Limits._make(limit[members] for limit in self.limits)
-
 
 @per_set
 def presolve(system: LinearSystem) -> Presolved:
     """Fold single-variable rows into the bounds, merge parallel rows, and order the rest."""
-    limits = system.lower, system.upper, system.row_lower, system.row_upper
-    return presolve_limits(system, *(limit[None] for limit in limits))
+    return presolve_limits(system, *(limit[None] for limit in system.limits))
 
 
 def presolve_limits(

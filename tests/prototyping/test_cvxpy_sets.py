@@ -9,7 +9,7 @@ from scipy.optimize import brentq
 from scipy.special import entr, softmax
 
 import polyproj as pp
-from polyproj.sets.cones import Cone
+from polyproj.solvers.conic.system import Cone
 from polyproj.solvers.conic.model import ConesModel
 from polyproj.solvers.conic.shapes import project_on_dual, violation
 

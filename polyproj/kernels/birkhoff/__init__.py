@@ -11,3 +11,8 @@ b make every row and column sum to 1. Vectors of length 2m hold the rows' values
     newton       damped Newton steps with a line search
     projection   the batch loop
 """
+
+from polyproj.kernels.birkhoff.assignment import maximize
+from polyproj.kernels.birkhoff.projection import project
+
+__all__ = ["maximize", "project"]

@@ -8,3 +8,8 @@ where f is max(·, 0) or exp, and the potentials π balance every node. The last
     direction    the Newton system, which is block-tridiagonal
     projection   damped Newton steps, and the batch loop
 """
+
+from polyproj.kernels.chain.paths import forward_backward, viterbi
+from polyproj.kernels.chain.projection import project
+
+__all__ = ["forward_backward", "project", "viterbi"]

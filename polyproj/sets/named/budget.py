@@ -1,5 +1,20 @@
 """The hull of the label sets whose size is within bounds."""
 
+import numpy as np
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+import math
+from polyproj import kernels
+from polyproj.core.arrays import EPSILON, Bools, Floats, Ints
+from polyproj.core.chunks import run_chunks, run_kernel
+from polyproj.core.geometry import GEOMETRIES
+from polyproj.dsl.axes import as_declared
+from polyproj.sets.base import Traits, are_whole
+from polyproj.sets.registry import Match, register_argmax, register_marginals, register_projection, register_recognizer, register_vjp
+from polyproj.solvers.gibbs import Gibbs, in_chunks, over_one_hots, require_some_output, softmax
+from polyproj.solvers.structure.canonical import ROUNDING, Canonical
+from polyproj.solvers.structure.runs import alike, equal_rows, rank_in_group
 from numbers import Real
 from typing import Any
 
@@ -29,6 +44,8 @@ class Budget(Polytope):
     array([1. , 0.6, 0.4])
     """
 
+    traits = Traits(integer=True, nonnegative=True, own_hull=True)
+
     def __init__(self, n_labels: AxisLike, *, lower: int = 0, upper: int | None = None) -> None:
         size, names = read_axis(n_labels, "n_labels")
         self.n_labels = size
@@ -44,6 +61,10 @@ class Budget(Polytope):
         y = binary(names or size)
         super().__init__(y, {"the label budget": between(self.lower, y.sum(), self.upper)})
 
+    def arguments(self) -> dict[str, Any]:
+        """Return the constructor's arguments by name."""
+        return {"n_labels": self.variable.axes[0], "lower": self.lower, "upper": self.upper}
+
     def __repr__(self) -> str:
         labels = describe_axes(self.variable)
         return f"{type(self).__name__}({labels}, lower={self.lower}, upper={self.upper})"
@@ -56,3 +77,68 @@ def _read_count(value: Any, name: str) -> int:
             "for another bound, declare Polytope(y, [between(lower, y.sum(), upper)])"
         )
     return int(float(value))
+
+
+def _project(budget: Budget, scores: Floats, kl: bool) -> Floats:
+    limits = budget.lower, budget.upper
+    return run_kernel(kernels.budget.project, (scores,), budget.size, *limits, kl)
+
+
+def _vjp(budget: Budget, scores: Floats, points: Floats, cotangent: Floats, kl: bool) -> Floats:
+    arrays, limits = (scores, points, cotangent), (budget.lower, budget.upper)
+    return run_kernel(kernels.jacobians.on_budget, arrays, budget.size, *limits, kl)
+
+
+for geometry in GEOMETRIES:
+    register_projection(Budget, geometry)(partial(_project, kl=geometry == "kl"))
+    register_vjp(Budget, geometry)(partial(_vjp, kl=geometry == "kl"))
+
+
+@register_argmax(Budget)
+def _argmax(budget: Budget, scores: Floats) -> Floats:
+    return run_kernel(kernels.budget.maximize, (scores,), budget.size, budget.lower, budget.upper)
+
+
+@register_marginals(Budget)
+def _infer(budget: Budget, scores: Floats) -> Gibbs:
+    require_some_output(np.isfinite(scores).sum(axis=1) >= budget.lower)
+    table_width = (budget.size + 1) * (budget.upper + 1)
+    return in_chunks(partial(_count_chain, budget.lower, budget.upper), scores, table_width)
+
+
+def _count_chain(lower: int, upper: int, scores: Floats) -> Gibbs:
+    """Run forward-backward on the running count of labels, in log weights relative to the mode."""
+    n, n_labels = scores.shape
+    order = np.argsort(-scores, axis=1, kind="stable")
+    n_positive = (scores > 0).sum(axis=1)
+    count = np.clip(n_positive, lower, upper)
+    mode = np.argsort(order, axis=1) < count[:, None]
+    # Where a bound binds, moving the last chosen score to 0 leaves no log weight above 0.
+    last = scores[np.arange(n), order[np.arange(n), np.maximum(count - 1, 0)]]
+    shift = np.where(count == n_positive, 0.0, last)
+    shifted = scores - shift[:, None]
+    on, off = np.where(mode, 0.0, shifted).T, np.where(mode, -shifted, 0.0).T
+
+    backward = np.full((n_labels + 1, upper + 2, n), -np.inf)
+    backward[-1, lower:-1] = shift * (np.arange(lower, upper + 1)[:, None] - count)
+    for j in reversed(range(n_labels)):
+        backward[j, :-1] = np.logaddexp(backward[j + 1, :-1] + off[j], backward[j + 1, 1:] + on[j])
+    # Forwards, the probabilities of the counts need no logarithms.
+    marginals, reach = np.empty_like(scores), np.zeros((upper + 1, n))
+    reach[0] = 1.0
+    for j in range(n_labels):
+        total = np.where(np.isinf(backward[j, :-1]), 0.0, backward[j, :-1])
+        taken = reach * np.exp(np.minimum(backward[j + 1, 1:] + on[j] - total, 0.0))
+        marginals[:, j] = np.minimum(taken.sum(axis=0), 1.0)
+        reach -= taken
+        reach[1:] += taken[:-1]
+    return Gibbs(marginals, mode.astype(np.float64), backward[0, 0])
+
+
+@register_recognizer(rank=4)
+def _recognize(form: Canonical, untaken: Bools) -> Iterator[Match]:
+    found, fewest, most = form.budgets
+    for members in alike(untaken & found, form.components.sizes, fewest, most):
+        columns = form.components.columns(members)
+        lower, upper = int(fewest[members[0]]), int(most[members[0]])
+        yield Match(partial(Budget, columns.shape[1], lower=lower, upper=upper), columns)

@@ -1,5 +1,20 @@
 """Tag sequences, encoded by their transitions."""
 
+import numpy as np
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+import math
+from polyproj import kernels
+from polyproj.core.arrays import EPSILON, Bools, Floats, Ints
+from polyproj.core.chunks import run_chunks, run_kernel
+from polyproj.core.geometry import GEOMETRIES
+from polyproj.dsl.axes import as_declared
+from polyproj.sets.base import Traits, are_whole
+from polyproj.sets.registry import Match, register_argmax, register_marginals, register_projection, register_recognizer, register_vjp
+from polyproj.solvers.gibbs import Gibbs, in_chunks, over_one_hots, require_some_output, softmax
+from polyproj.solvers.structure.canonical import ROUNDING, Canonical
+from polyproj.solvers.structure.runs import alike, equal_rows, rank_in_group
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +29,8 @@ from polyproj.dsl.declaration import Declaration
 from polyproj.dsl.variables import Variable, new_key
 from polyproj.sets.base import ConvexSet
 from polyproj.sets.polytope import Polytope
+
+_PASSES = 20  # Over the trellis, in a typical solve.
 
 
 class Chain(Polytope):
@@ -42,6 +59,9 @@ class Chain(Polytope):
     array([[0, 0],
            [1, 0]])
     """
+
+    traits = Traits(integer=True, nonnegative=True, own_hull=True)
+    _encoding = "sequences"
 
     def __init__(self, length: int, n_tags: AxisLike) -> None:
         self.length, step_names = read_axis(length, "length")
@@ -103,6 +123,52 @@ class Chain(Polytope):
                 return np.reshape([self._tags.position(name) for name in names.flat], names.shape)
         return as_numbers(tags, "tags")
 
+    def arguments(self) -> dict[str, Any]:
+        """Return the constructor's arguments by name."""
+        return {"length": self.length, "n_tags": as_declared(self._tags, self.n_tags)}
+
     def __repr__(self) -> str:
         tags = preview(self._tags) if self._tags else self.n_tags
         return f"{type(self).__name__}({self.length}, {tags})"
+
+
+def _project(
+    chain: Chain, scores: Floats, tol: float, state: Floats | None, *, kl: bool
+) -> tuple[Floats, Floats, Floats]:
+    """Return the points, their largest imbalance at a node, and the nodes' potentials."""
+    points, residuals = np.zeros(scores.shape), np.empty(len(scores))
+    flat = np.full((len(scores), (chain.length + 1) * chain.n_tags), np.nan)
+    potentials = flat.reshape(len(scores), chain.length + 1, chain.n_tags)
+    if state is not None and state.shape == flat.shape:
+        flat[:] = state
+        potentials[:, -1] = 0.0  # The state may be that of another set.
+
+    def solve(chunk: slice) -> None:
+        arrays = scores[chunk], points[chunk], potentials[chunk], residuals[chunk]
+        kernels.chain.project(*arrays, float(tol), kl)
+
+    run_chunks(solve, len(scores), _PASSES * chain.size)
+    return points, residuals, flat
+
+
+for geometry in GEOMETRIES:
+    register_projection(Chain, geometry, iterative=True)(partial(_project, kl=geometry == "kl"))
+
+
+@register_argmax(Chain)
+def _argmax(chain: Chain, scores: Floats) -> Floats:
+    paths, viterbi = np.zeros(scores.shape), kernels.chain.viterbi
+    run_chunks(lambda chunk: viterbi(scores[chunk], paths[chunk]), len(scores), chain.size)
+    return paths
+
+
+@register_marginals(Chain)
+def _infer(chain: Chain, scores: Floats) -> Gibbs:
+    gibbs = Gibbs(np.zeros(scores.shape), np.zeros(scores.shape), np.empty(len(scores)))
+
+    def solve(chunk: slice) -> None:
+        kernels.chain.forward_backward(scores[chunk], *(array[chunk] for array in gibbs))
+
+    run_chunks(solve, len(scores), chain.size)
+    require_some_output(~np.isnan(gibbs.surprisal))
+    return gibbs

@@ -1,5 +1,22 @@
 """Label sets encoded together with their size, in which F1 is affine."""
 
+import numpy as np
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+import math
+from polyproj import kernels
+from polyproj.core.arrays import EPSILON, Bools, Floats, Ints
+from polyproj.core.chunks import run_chunks, run_kernel
+from polyproj.core.geometry import GEOMETRIES
+from polyproj.dsl.axes import as_declared
+from polyproj.sets.base import Traits, are_whole
+from polyproj.sets.registry import Match, register_argmax, register_marginals, register_projection, register_recognizer, register_vjp
+from polyproj.solvers.gibbs import Gibbs, in_chunks, over_one_hots, require_some_output, softmax
+from polyproj.solvers.structure.canonical import ROUNDING, Canonical
+from polyproj.solvers.structure.runs import alike, equal_rows, rank_in_group
+import itertools
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -45,6 +62,9 @@ class LabelCounts(Polytope):
     >>> tags.to_labels(pp.decode(tags, marginals, "f1"))
     array([1, 1, 0])
     """
+
+    traits = Traits(integer=True, nonnegative=True, own_hull=True)
+    _encoding = "label counts"
 
     def __init__(self, n_labels: AxisLike, counts: ArrayLike | None = None) -> None:
         self.n_labels, names = read_axis(n_labels, "n_labels")
@@ -92,6 +112,21 @@ class LabelCounts(Polytope):
         as_batch(outputs, self.shape, "outputs")
         return np.asarray(as_numbers(outputs, "outputs").sum(axis=-1))
 
+    def arguments(self) -> dict[str, Any]:
+        """Return the constructor's arguments by name."""
+        return {"n_labels": self.variable.axes[0], "counts": list(self.counts)}
+
+    def _list_outputs(self, limit: int) -> Floats | None:
+        """List the label sets directly: the rows guide a search poorly."""
+        n_outputs = sum(math.comb(self.n_labels, count) for count in self.counts)
+        if n_outputs > limit:
+            return None
+        labels = np.zeros((n_outputs, self.n_labels))
+        choices = (itertools.combinations(range(self.n_labels), count) for count in self.counts)
+        for output, chosen in zip(labels, itertools.chain.from_iterable(choices), strict=True):
+            output[list(chosen)] = 1.0
+        return self.from_labels(labels).reshape(n_outputs, -1).astype(np.float64)
+
     def __repr__(self) -> str:
         labels = self.variable.axis_names[0]
         counts = "" if len(self.counts) > self.n_labels else f", counts={preview(self.counts)}"
@@ -117,3 +152,39 @@ def _read_counts(counts: ArrayLike | None, n_labels: int) -> tuple[int, ...]:
             f"not {preview(distinct.tolist())}"
         )
     return tuple(int(count) for count in distinct)
+
+
+@register_argmax(LabelCounts)
+def _argmax(label_counts: LabelCounts, scores: Floats) -> Floats:
+    """Take the s best labels of the column s in which they sum highest, or no label."""
+    out = np.zeros(scores.shape)
+    counts = np.array(label_counts.counts)
+    taken = np.arange(label_counts.n_labels)[:, None] < counts
+    first = int(counts[0] == 0)  # The count 0 has no column.
+
+    def work(chunk: slice) -> None:
+        ranked = -np.sort(-scores[chunk], axis=1)
+        terms = np.where(taken, np.pad(ranked, ((0, 0), (0, 0), (first, 0))), 0.0)
+        best, examples = _best_sums(terms), np.arange(len(terms))
+        columns = np.maximum(best - first, 0)
+        order = np.argsort(-scores[chunk][examples, :, columns], axis=1, kind="stable")
+        # Where every count needs a masked label, one is taken, and the caller sees that.
+        out[chunk][examples[:, None], order, columns[:, None]] = taken.T[best]
+
+    run_chunks(work, len(scores), label_counts.size)
+    return out
+
+
+def _best_sums(terms: Floats) -> Ints:
+    """Return the first column of each matrix with the largest sum, exactly where it is close."""
+    n_terms = terms.shape[1]
+    shares = terms / n_terms  # Their sums cannot overflow.
+    means = shares.sum(axis=1)
+    errors = n_terms * EPSILON * np.nan_to_num(np.abs(shares).sum(axis=1), posinf=0.0)
+    close = (means / 2 + errors >= (means / 2 - errors).max(axis=1)[:, None]) & (means > -np.inf)
+    best = np.asarray(close.argmax(axis=1), dtype=np.int64)
+    for row in np.flatnonzero(close.sum(axis=1) > 1):
+        rivals = np.flatnonzero(close[row])
+        sums = [sum(map(Fraction, filter(None, terms[row, :, k].tolist()))) for k in rivals]
+        best[row] = rivals[sums.index(max(sums))]
+    return best

@@ -1,5 +1,20 @@
 """The hull of the encodings of ordered classes."""
 
+import numpy as np
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+import math
+from polyproj import kernels
+from polyproj.core.arrays import EPSILON, Bools, Floats, Ints
+from polyproj.core.chunks import run_chunks, run_kernel
+from polyproj.core.geometry import GEOMETRIES
+from polyproj.dsl.axes import as_declared
+from polyproj.sets.base import Traits, are_whole
+from polyproj.sets.registry import Match, register_argmax, register_marginals, register_projection, register_recognizer, register_vjp
+from polyproj.solvers.gibbs import Gibbs, in_chunks, over_one_hots, require_some_output, softmax
+from polyproj.solvers.structure.canonical import ROUNDING, Canonical
+from polyproj.solvers.structure.runs import alike, equal_rows, rank_in_group
 from polyproj.core.errors import InputError
 from polyproj.dsl.axes import AxisLike, preview, read_axis
 from polyproj.dsl.variables import binary
@@ -22,6 +37,8 @@ class OrderSimplex(Polytope):
     array([0.6, 0.6, 0. ])
     """
 
+    traits = Traits(integer=True, nonnegative=True, own_hull=True)
+
     def __init__(self, n_classes: AxisLike) -> None:
         self.n_classes, self._classes = read_axis(n_classes, "n_classes")
         if self.n_classes < 2:
@@ -29,6 +46,86 @@ class OrderSimplex(Polytope):
         y = binary(self._classes[1:] if self._classes else self.n_classes - 1)
         super().__init__(y, {"the entries do not increase": y[1:] <= y[:-1]})
 
+    def arguments(self) -> dict[str, Any]:
+        """Return the constructor's arguments by name."""
+        return {"n_classes": as_declared(self._classes, self.n_classes)}
+
+    @property
+    def _class_names(self) -> tuple[Any, ...] | None:
+        return self._classes
+
     def __repr__(self) -> str:
         classes = preview(self._classes) if self._classes else self.n_classes
         return f"{type(self).__name__}({classes})"
+
+
+def _project(order: OrderSimplex, scores: Floats, kl: bool) -> Floats:
+    return run_kernel(kernels.order_simplex.project, (scores,), order.size, kl)
+
+
+def _vjp(order: OrderSimplex, _: Floats, points: Floats, cotangent: Floats, kl: bool) -> Floats:
+    return run_kernel(kernels.jacobians.on_order_simplex, (points, cotangent), order.size, kl)
+
+
+for geometry in GEOMETRIES:
+    register_projection(OrderSimplex, geometry)(partial(_project, kl=geometry == "kl"))
+    register_vjp(OrderSimplex, geometry)(partial(_vjp, kl=geometry == "kl"))
+
+
+@register_argmax(OrderSimplex)
+def _argmax(order: OrderSimplex, scores: Floats) -> Floats:
+    return run_kernel(kernels.order_simplex.maximize, (scores,), order.size)
+
+
+@register_marginals(OrderSimplex)
+def _infer(_: OrderSimplex, scores: Floats) -> Gibbs:
+    # Summing outwards from the best class keeps a large score from swallowing the small ones.
+    best = np.argmax(np.pad(np.cumsum(scores, axis=1), ((0, 0), (1, 0))), axis=1)
+    mode = np.arange(scores.shape[1]) < best[:, None]
+    class_scores = np.zeros((len(scores), scores.shape[1] + 1))
+    class_scores[:, 1:] += np.cumsum(np.where(mode, 0.0, scores), axis=1)
+    class_scores[:, :-1] -= _sums_from_right(np.where(mode, scores, 0.0))
+    probabilities, best, surprisal = softmax(class_scores)
+    mode = np.arange(scores.shape[1]) < best[:, None]
+    marginals = np.minimum(_sums_from_right(probabilities[:, 1:]), 1.0)
+    return Gibbs(marginals, mode.astype(np.float64), surprisal)
+
+
+def _sums_from_right(values: Floats) -> Floats:
+    return np.cumsum(values[:, ::-1], axis=1)[:, ::-1]
+
+
+@register_recognizer(rank=5)
+def _recognize(form: Canonical, untaken: Bools) -> Iterator[Match]:
+    """Find the components whose rows, each a ≥ b, form one path from 1 down to 0."""
+    system, components = form.system, form.components
+    # The bounds keep a difference within ±1, so a limit beyond that says nothing.
+    falls = (system.row_lower == 0) & (system.row_upper >= 1)
+    rises = (system.row_upper == 0) & (system.row_lower <= -1)
+    found = untaken & (components.sizes > 1) & (form.n_rows == components.sizes - 1)
+    found &= form.all_rows((form.lengths == 2) & ~form.is_sum & (falls | rises))
+    if not found.any():
+        return
+    rows = found[form.of_row]
+    larger = np.where(falls, form.entry(0), form.entry(1))[rows]
+    smaller = np.where(falls, form.entry(1), form.entry(0))[rows]
+    n_below = np.bincount(larger, minlength=system.n_columns)
+    n_above = np.bincount(smaller, minlength=system.n_columns)
+    top = np.where(n_above == 0, system.upper == 1, system.upper >= 1)
+    bottom = np.where(n_below == 0, system.lower == 0, system.lower <= 0)
+    found &= components.all_columns((n_below <= 1) & (n_above <= 1) & top & bottom)
+    order = components.arranged_by(_depths(larger, smaller, system.n_columns))
+    for members in alike(found, components.sizes):
+        columns = components.columns(members, order)
+        yield Match(partial(OrderSimplex, columns.shape[1] + 1), columns)
+
+
+def _depths(parents: Ints, children: Ints, size: int) -> Ints:
+    """Return each node's depth in a forest, by pointer doubling."""
+    ancestors, depths = np.arange(size), np.zeros(size, np.int64)
+    ancestors[children], depths[children] = parents, 1
+    for _ in range(size.bit_length()):
+        depths, ancestors = depths + depths[ancestors], ancestors[ancestors]
+    return depths
+
+

@@ -1,6 +1,22 @@
 """Rankings encoded by the order of each pair of labels."""
 
 import numpy as np
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+import math
+from polyproj import kernels
+from polyproj.core.arrays import EPSILON, Bools, Floats, Ints
+from polyproj.core.chunks import run_chunks, run_kernel
+from polyproj.core.geometry import GEOMETRIES
+from polyproj.dsl.axes import as_declared
+from polyproj.sets.base import Traits, are_whole
+from polyproj.sets.registry import Match, register_argmax, register_marginals, register_projection, register_recognizer, register_vjp
+from polyproj.solvers.gibbs import Gibbs, in_chunks, over_one_hots, require_some_output, softmax
+from polyproj.solvers.structure.canonical import ROUNDING, Canonical
+from polyproj.solvers.structure.runs import alike, equal_rows, rank_in_group
+from dataclasses import replace
+import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
@@ -14,6 +30,8 @@ from polyproj.sets.base import as_points
 from polyproj.sets.polytope import Polytope
 
 _MOST_LABELS = 300  # 4.5 million triangles.
+_MOST_SEARCHED = 17  # Beyond it, the linear program, which is usually integral, is faster.
+_MOST_WITH_EXACT_TRIANGLES = 5
 
 
 class PairwiseOrders(Polytope):
@@ -84,6 +102,14 @@ class PairwiseOrders(Polytope):
             )
         return ranks.T.astype(np.int64).reshape(*batch.batch_shape, self.m)
 
+    def arguments(self) -> dict[str, Any]:
+        """Return the constructor's arguments by name."""
+        return {"m": as_declared(self._labels, self.m)}
+
+    def _completed(self, stated: Traits) -> Traits:
+        is_exact = type(self) is PairwiseOrders and self.m <= _MOST_WITH_EXACT_TRIANGLES
+        return replace(super()._completed(stated), own_hull=stated.own_hull or is_exact)
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({preview(self._labels) if self._labels else self.m})"
 
@@ -97,3 +123,13 @@ def triangle_rows(m: int) -> sparse.csr_array:
     columns = np.column_stack([pair[i, j], pair[i, k], pair[j, k]]).ravel()
     entries, starts = np.tile([1.0, -1.0, 1.0], len(i)), 3 * np.arange(len(i) + 1)
     return sparse.csr_array((entries, columns, starts), shape=(len(i), m * (m - 1) // 2))
+
+
+@register_argmax(PairwiseOrders)
+def _argmax(orders: PairwiseOrders, scores: Floats) -> Floats:
+    """Search the subsets of a few labels; leave more labels, as NaN, to the integer program."""
+    out = np.full(scores.shape, np.nan)
+    if (m := orders.m) <= _MOST_SEARCHED:
+        best = kernels.linear_ordering.best_orders
+        run_chunks(lambda chunk: best(m, scores[chunk], out[chunk]), len(scores), m << m)
+    return out

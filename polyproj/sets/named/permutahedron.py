@@ -1,5 +1,20 @@
 """The hull of the rearrangements of a vector."""
 
+import numpy as np
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+import math
+from polyproj import kernels
+from polyproj.core.arrays import EPSILON, Bools, Floats, Ints
+from polyproj.core.chunks import run_chunks, run_kernel
+from polyproj.core.geometry import GEOMETRIES
+from polyproj.dsl.axes import as_declared
+from polyproj.sets.base import Traits, are_whole
+from polyproj.sets.registry import Match, register_argmax, register_marginals, register_projection, register_recognizer, register_vjp
+from polyproj.solvers.gibbs import Gibbs, in_chunks, over_one_hots, require_some_output, softmax
+from polyproj.solvers.structure.canonical import ROUNDING, Canonical
+from polyproj.solvers.structure.runs import alike, equal_rows, rank_in_group
 from functools import cached_property
 
 import numpy as np
@@ -33,6 +48,8 @@ class Permutahedron(ConvexSet):
     >>> pp.project(pp.Permutahedron([3, 2, 1]), [0.0, 5.0, 0.4])
     array([1.3, 3. , 1.7])
     """
+
+    _encoding = "rearrangements"
 
     def __init__(self, weights: ArrayLike) -> None:
         self.weights = as_constant(weights, "a weight").copy()
@@ -71,5 +88,108 @@ class Permutahedron(ConvexSet):
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_declaration"}
 
+    def arguments(self) -> dict[str, Any]:
+        """Return the constructor's arguments by name."""
+        return {"weights": self.weights}
+
+    def _completed(self, stated: Traits) -> Traits:
+        integer, nonnegative = are_whole(self.weights), bool(self.weights.min() >= 0)
+        name = stated.target_loss or "spearman"
+        return Traits(integer=integer, nonnegative=nonnegative, own_hull=True, target_loss=name)
+
+    def _are_outputs(self, points: Floats) -> Bools:
+        return np.asarray((np.sort(points, axis=1) == np.sort(self.weights)).all(axis=1))
+
+    def _list_outputs(self, limit: int) -> Floats | None:
+        """List the distinct rearrangements, by extending every prefix with each value left."""
+        values, counts = np.unique(self.weights, return_counts=True)
+        log_count = math.lgamma(self.size + 1) - sum(math.lgamma(count + 1) for count in counts)
+        if log_count > math.log(limit + 0.5):
+            return None
+        prefixes, left = np.empty((1, 0)), counts[None]
+        for _ in self.weights:
+            parents, chosen = np.nonzero(left)
+            prefixes, left = np.column_stack([prefixes[parents], values[chosen]]), left[parents]
+            left[np.arange(len(left)), chosen] -= 1
+        return prefixes
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({preview(self.weights.tolist())})"
+
+
+def _project(hull: Permutahedron, scores: Floats, kl: bool) -> Floats:
+    if kl and hull.weights.min() < 0:
+        raise InputError(
+            f"the KL geometry needs a set within u ≥ 0, but the weight {hull.weights.min():g} is "
+            "negative: use geometry='euclidean', or shift the weights"
+        )
+    return _run_sorted(kernels.permutahedron.project, hull, (scores,), kl)
+
+
+def _vjp(
+    hull: Permutahedron, scores: Floats, points: Floats, cotangent: Floats, kl: bool
+) -> Floats:
+    return _run_sorted(kernels.jacobians.on_permutahedron, hull, (points, scores, cotangent), kl)
+
+
+for geometry in GEOMETRIES:
+    register_projection(Permutahedron, geometry)(partial(_project, kl=geometry == "kl"))
+    register_vjp(Permutahedron, geometry)(partial(_vjp, kl=geometry == "kl"))
+
+
+@register_argmax(Permutahedron)
+def _argmax(hull: Permutahedron, scores: Floats) -> Floats:
+    return _run_sorted(kernels.permutahedron.maximize, hull, (scores,))
+
+
+def _run_sorted(
+    kernel: Callable[..., None], hull: Permutahedron, arrays: tuple[Floats, ...], *options: bool
+) -> Floats:
+    """Run a kernel that needs the weights, and the order of the first array, largest first."""
+    weights = np.sort(hull.weights)[::-1].copy()
+
+    def sort_and_run(*chunks: Floats) -> None:
+        kernel(*chunks, kernels.sorting.descending_order(chunks[0]), weights, *options)
+
+    return run_kernel(sort_and_run, arrays, hull.size)
+
+
+@register_recognizer(rank=7)
+def _recognize(form: Canonical, untaken: Bools) -> Iterator[Match]:
+    """Find the components that bound the sum of every subset, or of its complement."""
+    system, components = form.system, form.components
+    sizes = components.sizes
+    is_total = (form.lengths == sizes[form.of_row]) & (system.row_lower == system.row_upper)
+    found = untaken & (sizes > 2) & form.all_rows(form.is_sum) & ~form.all_rows(~is_total)
+    found &= np.log2(form.n_rows + sizes) >= sizes - 1
+    for members in alike(found, sizes):
+        columns = components.columns(members)
+        weights = _subset_weights(form, members, columns)
+        # A mask fixes an entry at 0. Among negative weights that is no face of the set, and
+        # there the declaration has outputs that are no rearrangement.
+        valid = (weights >= 0).all(axis=1)
+        valid &= (weights == np.rint(weights)).all(axis=1) | ~system.integer[columns].any(axis=1)
+        for group in equal_rows(weights[valid]):
+            yield Match(partial(Permutahedron, weights[valid][group[0]]), columns[valid][group])
+
+
+def _subset_weights(form: Canonical, members: Ints, columns: Ints) -> Floats:
+    """Return the weights of each member, largest first, or NaN if it is no permutahedron."""
+    system, (n_members, size) = form.system, columns.shape
+    bit = np.zeros(system.n_columns)
+    bit[columns] = singletons = 2 ** np.arange(size)
+    rows = np.flatnonzero(np.isin(form.of_row, members))
+    subsets = np.searchsorted(members, form.of_row[rows]), (system.matrix @ bit)[rows].astype(int)
+    lower, upper = np.full((n_members, 2**size), -np.inf), np.full((n_members, 2**size), np.inf)
+    lower[:, 0] = upper[:, 0] = 0
+    lower[:, singletons], upper[:, singletons] = system.lower[columns], system.upper[columns]
+    lower[subsets], upper[subsets] = system.row_lower[rows], system.row_upper[rows]
+    most = np.minimum(upper, upper[:, -1:] - lower[:, ::-1])
+    most[np.isinf(most)] = np.nan
+
+    by_count = most[:, 2 ** np.arange(size + 1) - 1]
+    weights: Floats = np.diff(by_count)
+    slack = ROUNDING * np.abs(most).max(axis=1, keepdims=True)
+    symmetric = np.abs(most - by_count[:, np.bitwise_count(np.arange(2**size))]) <= slack
+    weights[~(symmetric.all(axis=1) & (np.diff(weights) <= slack).all(axis=1))] = np.nan
+    return weights

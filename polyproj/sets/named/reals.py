@@ -1,5 +1,20 @@
 """All arrays of one shape."""
 
+import numpy as np
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+import math
+from polyproj import kernels
+from polyproj.core.arrays import EPSILON, Bools, Floats, Ints
+from polyproj.core.chunks import run_chunks, run_kernel
+from polyproj.core.geometry import GEOMETRIES
+from polyproj.dsl.axes import as_declared
+from polyproj.sets.base import Traits, are_whole
+from polyproj.sets.registry import Match, register_argmax, register_marginals, register_projection, register_recognizer, register_vjp
+from polyproj.solvers.gibbs import Gibbs, in_chunks, over_one_hots, require_some_output, softmax
+from polyproj.solvers.structure.canonical import ROUNDING, Canonical
+from polyproj.solvers.structure.runs import alike, equal_rows, rank_in_group
 from polyproj.dsl.axes import ShapeLike
 from polyproj.dsl.variables import describe_axes, real
 from polyproj.sets.polytope import Polytope
@@ -19,8 +34,33 @@ class Reals(Polytope):
     array([ 3., -4.])
     """
 
+    _only_projects = True
+
     def __init__(self, shape: ShapeLike) -> None:
         super().__init__(real(shape))
 
+    def arguments(self) -> dict[str, Any]:
+        """Return the constructor's arguments by name."""
+        return {"shape": self.variable.axes}
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({describe_axes(self.variable)})"
+
+
+@register_projection(Reals)
+def _project(reals: Reals, scores: Floats) -> Floats:
+    return np.where(scores == -np.inf, 0.0, scores)
+
+
+@register_vjp(Reals)
+def _vjp(reals: Reals, scores: Floats, points: Floats, cotangent: Floats) -> Floats:
+    return np.where(scores == -np.inf, 0.0, cotangent)
+
+
+@register_recognizer(rank=1)
+def _recognize(form: Canonical, untaken: Bools) -> Iterator[Match]:
+    """Find the real variables that nothing restricts."""
+    system, components = form.system, form.components
+    free = components.all_columns(np.isinf(system.lower) & np.isinf(system.upper) & ~system.integer)
+    if len(columns := np.flatnonzero((untaken & free & (form.n_rows == 0))[components.of_column])):
+        yield Match(partial(Reals, len(columns)), columns[None])

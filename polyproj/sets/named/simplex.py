@@ -1,5 +1,20 @@
 """The hull of one-hot vectors."""
 
+import numpy as np
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+import math
+from polyproj import kernels
+from polyproj.core.arrays import EPSILON, Bools, Floats, Ints
+from polyproj.core.chunks import run_chunks, run_kernel
+from polyproj.core.geometry import GEOMETRIES
+from polyproj.dsl.axes import as_declared
+from polyproj.sets.base import Traits, are_whole
+from polyproj.sets.registry import Match, register_argmax, register_marginals, register_projection, register_recognizer, register_vjp
+from polyproj.solvers.gibbs import Gibbs, in_chunks, over_one_hots, require_some_output, softmax
+from polyproj.solvers.structure.canonical import ROUNDING, Canonical
+from polyproj.solvers.structure.runs import alike, equal_rows, rank_in_group
 from polyproj.dsl.axes import AxisLike, read_axis
 from polyproj.dsl.variables import binary, describe_axes
 from polyproj.sets.polytope import Polytope
@@ -22,12 +37,61 @@ class Simplex(Polytope):
     array([0.65, 0.35, 0.  ])
     """
 
-    _takes_class_indices = True
+    traits = Traits(integer=True, nonnegative=True, own_hull=True)
+    _encoding = "one-hot"
 
     def __init__(self, n_classes: AxisLike) -> None:
         self.n_classes, names = read_axis(n_classes, "n_classes")
         y = binary(names or self.n_classes)
         super().__init__(y, {"the entries sum to 1": y.sum() == 1})
 
+    def arguments(self) -> dict[str, Any]:
+        """Return the constructor's arguments by name."""
+        return {"n_classes": self.variable.axes[0]}
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({describe_axes(self.variable)})"
+
+
+def register_simplices(set_type: type[Polytope]) -> None:
+    """Register the algorithms of a set whose vectors along the last axis each lie in a simplex."""
+    register_projection(set_type)(_project)
+    register_projection(set_type, "kl")(_project_kl)
+    register_argmax(set_type)(_argmax)
+    register_marginals(set_type)(lambda _, scores: over_one_hots(scores))
+    for geometry in GEOMETRIES:
+        register_vjp(set_type, geometry)(partial(_vjp, kl=geometry == "kl"))
+
+
+def _project(_: Polytope, scores: Floats) -> Floats:
+    return run_kernel(kernels.sparsemax.project, (scores,), scores.shape[-1])
+
+
+def _project_kl(_: Polytope, scores: Floats) -> Floats:
+    return run_kernel(kernels.simplex.project_kl, (scores,), scores.shape[-1])
+
+
+def _argmax(_: Polytope, scores: Floats) -> Floats:
+    return run_kernel(kernels.simplex.maximize, (scores,), scores.shape[-1])
+
+
+def _vjp(_: Polytope, scores: Floats, points: Floats, cotangent: Floats, kl: bool) -> Floats:
+    return run_kernel(kernels.jacobians.on_simplex, (points, cotangent), scores.shape[-1], kl)
+
+
+register_simplices(Simplex)
+
+
+def simplices_in(form: Canonical, untaken: Bools) -> Iterator[Ints]:
+    """Yield the columns of the components that are simplices, one size at a time."""
+    found, fewest, most = form.budgets
+    for members in alike(untaken & found & (fewest == 1) & (most == 1), form.components.sizes):
+        yield form.components.columns(members)
+
+
+@register_recognizer(rank=3)
+def _recognize(form: Canonical, untaken: Bools) -> Iterator[Match]:
+    for columns in simplices_in(form, untaken):
+        yield Match(partial(Simplex, columns.shape[1]), columns)
+    if form.system.n_columns == 1 and form.system.lower[0] == form.system.upper[0] == 1:
+        yield Match(partial(Simplex, 1), np.zeros((1, 1), np.int64))

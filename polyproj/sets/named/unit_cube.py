@@ -1,5 +1,20 @@
 """The hull of all 0/1 arrays."""
 
+import numpy as np
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+import math
+from polyproj import kernels
+from polyproj.core.arrays import EPSILON, Bools, Floats, Ints
+from polyproj.core.chunks import run_chunks, run_kernel
+from polyproj.core.geometry import GEOMETRIES
+from polyproj.dsl.axes import as_declared
+from polyproj.sets.base import Traits, are_whole
+from polyproj.sets.registry import Match, register_argmax, register_marginals, register_projection, register_recognizer, register_vjp
+from polyproj.solvers.gibbs import Gibbs, in_chunks, over_one_hots, require_some_output, softmax
+from polyproj.solvers.structure.canonical import ROUNDING, Canonical
+from polyproj.solvers.structure.runs import alike, equal_rows, rank_in_group
 from polyproj.dsl.axes import ShapeLike
 from polyproj.dsl.variables import binary, describe_axes
 from polyproj.sets.polytope import Polytope
@@ -19,8 +34,56 @@ class UnitCube(Polytope):
     array([0. , 0.3, 1. ])
     """
 
+    traits = Traits(integer=True, nonnegative=True, own_hull=True)
+
     def __init__(self, shape: ShapeLike) -> None:
         super().__init__(binary(shape))
 
+    def arguments(self) -> dict[str, Any]:
+        """Return the constructor's arguments by name."""
+        return {"shape": self.variable.axes}
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({describe_axes(self.variable)})"
+
+
+@register_projection(UnitCube)
+def _project(cube: UnitCube, scores: Floats) -> Floats:
+    return run_kernel(kernels.cube.project_euclidean, (scores,), cube.size)
+
+
+@register_projection(UnitCube, "kl")
+def _project_kl(cube: UnitCube, scores: Floats) -> Floats:
+    return run_kernel(kernels.cube.project_kl, (scores,), cube.size)
+
+
+def _vjp(cube: UnitCube, scores: Floats, points: Floats, cotangent: Floats, kl: bool) -> Floats:
+    return run_kernel(kernels.jacobians.on_cube, (points, cotangent), cube.size, kl)
+
+
+for geometry in GEOMETRIES:
+    register_vjp(UnitCube, geometry)(partial(_vjp, kl=geometry == "kl"))
+
+
+@register_argmax(UnitCube)
+def _argmax(cube: UnitCube, scores: Floats) -> Floats:
+    return run_kernel(kernels.cube.maximize, (scores,), cube.size)
+
+
+@register_marginals(UnitCube)
+def _infer(cube: UnitCube, scores: Floats) -> Gibbs:
+    from scipy.special import expit
+
+    surprisal = np.log1p(np.exp(-np.abs(scores))).reshape(len(scores), -1).sum(axis=1)
+    return Gibbs(expit(scores), (scores > 0).astype(np.float64), surprisal)
+
+
+@register_recognizer(rank=0)
+def _recognize(form: Canonical, untaken: Bools) -> Iterator[Match]:
+    """Find the variables between 0 and 1 that no row restricts."""
+    system, components = form.system, form.components
+    idle = form.is_sum & (system.row_lower <= 0) & (system.row_upper >= form.lengths)
+    found = untaken & components.all_columns((system.lower == 0) & (system.upper == 1))
+    found &= (form.n_rows <= 1) & form.all_rows(idle)
+    if len(columns := np.flatnonzero(found[components.of_column])):
+        yield Match(partial(UnitCube, len(columns)), columns[None])

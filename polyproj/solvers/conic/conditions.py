@@ -12,7 +12,7 @@ from scipy.sparse.linalg import splu
 
 from polyproj.core.arrays import EPSILON, Floats
 from polyproj.core.geometry import Geometry, free_point
-from polyproj.sets.cones import ConicSystem
+from polyproj.solvers.conic.system import ConicSystem
 from polyproj.solvers.conic.shapes import project_on_dual, violation
 
 Answer = tuple[Floats, Floats]  # All the variables, and the multipliers.

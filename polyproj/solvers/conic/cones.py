@@ -8,10 +8,10 @@ import numpy as np
 from polyproj.core.arrays import Floats
 from polyproj.core.errors import InfeasibleError, InputError
 from polyproj.core.memo import per_set
-from polyproj.sets.cones import ConicSystem
+from polyproj.solvers.conic.system import ConicSystem
 from polyproj.solvers.conic.conditions import Answer, Conditions
 from polyproj.solvers.conic.model import ConesModel, Objective
-from polyproj.solvers.problem import Problem
+from polyproj.solvers.problem import NO_POINT_LEFT, Problem
 
 _NEAR, _INSIDE = 1e-3, 1e-9
 _CLEARLY_NEGATIVE = -1e-6
@@ -33,11 +33,7 @@ def project_on_cones(problem: Problem, system: ConicSystem) -> tuple[Floats, Flo
             points[row], residuals[row] = answer[0][: system.size], conditions.residual(answer)
         doubtful = residuals[row] > _NEAR
         if (fixed[row] > clashing[row]).any() or (doubtful and _is_empty(system, fixed[row])):
-            raise InfeasibleError(
-                "no point of the set has the masked entries at 0 and the observed ones at their "
-                "values: fix fewer entries",
-                row=row,
-            )
+            raise InfeasibleError(NO_POINT_LEFT, row=row)
     points = np.where(np.isnan(fixed), points, fixed)
     return (np.maximum(points, 0.0) if problem.geometry == "kl" else points), residuals
 

@@ -1,6 +1,6 @@
 """The generic method: CVXPY finds the answer, and Newton steps from its multipliers refine it."""
 
-from typing import TYPE_CHECKING
+from polyproj.core.examples import take
 
 import numpy as np
 
@@ -20,51 +20,17 @@ from polyproj.solvers.newton import run_newton
 from polyproj.solvers.presolve import Presolved
 from polyproj.solvers.problem import DEFAULT_TOL, Attempt, Problem
 
-if TYPE_CHECKING:
-    from polyproj.solvers.conic.polyhedral_model import ConicModel
+from polyproj.solvers.conic.polyhedral_model import ConicModel
 
-NAME = "cvxpy"
-_DEFAULT_TOL = 1e-6
 _AUXILIARY_UNIT = 2.0**6
 _PROXIMAL_ROUNDS = 20
 _RESCALINGS = 2
-_MAX_LISTED = 4096
 
 
-def obstacle(convex_set: ConvexSet, geometry: Geometry) -> str | None:
-    """Say why the method does not apply, or return None."""
-    if not isinstance(convex_set, ConicSet) and system_of(convex_set) is None:
-        return "the set has no constraints that CVXPY could be given"
-    return None
-
-
-def system_of(convex_set: ConvexSet) -> LinearSystem | None:
-    """Return the set's rows; for `Hull.of`, those of its outputs' list if that is short."""
-    is_lazy = outputs_owner(convex_set) is not convex_set
-    return _listed_hull(convex_set) if is_lazy else convex_set._linear_system()
-
-
-@per_set
-def _listed_hull(hull: ConvexSet) -> LinearSystem | None:
-    outputs = list_outputs(hull, _MAX_LISTED)
-    if outputs is not None and len(outputs) == 0:
-        raise InfeasibleError("the hull is empty, as its set has no outputs: relax the constraints")
-    return None if outputs is None else averages_of(outputs)
-
-
-def solve(problem: Problem, state: Floats | None) -> Attempt:
-    """Project each row. Interior-point solvers make no use of a start, so `state` is ignored."""
-    tol = problem.tol or _DEFAULT_TOL
-    if isinstance(problem.convex_set, ConicSet):
-        from polyproj.solvers.conic.cones import project_on_cones
-
-        points, residual = project_on_cones(problem, problem.convex_set._conic_system)
-        return Attempt(points, residual, residual <= tol)
-    system = system_of(problem.convex_set)
-    assert system is not None
+def project_on_rows(problem: Problem, system: LinearSystem, tol: float) -> tuple[Floats, Floats]:
+    """Return the points and their recomputed residuals."""
     scales = np.abs(problem.finite_scores()).max(axis=1, initial=1.0)
-    points, residual = _solve_linear(problem, system, tol, scales, _RESCALINGS)
-    return Attempt(points, residual, residual <= tol)
+    return _solve_linear(problem, system, tol, scales, _RESCALINGS)
 
 
 def _solve_linear(
@@ -89,7 +55,7 @@ def _solve_linear(
 
     balanced = np.abs(multipliers).max(1, initial=0.0) / np.abs(variables).max(1, initial=1.0)
     if rescalings and len(rows := np.flatnonzero(~(residual <= tol) & (balanced > 2 * scales))):
-        again = _solve_linear(problem.take(rows), system, tol, balanced[rows], rescalings - 1)
+        again = _solve_linear(take(problem, rows), system, tol, balanced[rows], rescalings - 1)
         points[rows], residual[rows] = again
     return points, residual
 
@@ -102,7 +68,7 @@ def _limits(problem: Problem, domain: Presolved, size: int) -> Limits:
 
 
 @per_set
-def _idle_models(system: LinearSystem, *key: object) -> "list[ConicModel]":
+def _idle_models(system: LinearSystem, *key: object) -> list[ConicModel]:
     """Keep the models that no thread is using: a CVXPY problem cannot be shared."""
     return []
 
@@ -111,8 +77,6 @@ def _solve_rows(
     problem: Problem, system: LinearSystem, scores: Floats, limits: Limits, scales: Floats
 ) -> tuple[Floats, Floats]:
     """Return CVXPY's variables (NaN where it has none) and multipliers."""
-    from polyproj.solvers.conic.polyhedral_model import ConicModel
-
     domain, size = domain_of(system, problem.geometry), system.size
     pinnable = problem.masked or problem.pinned is not None
     key = (problem.geometry, problem.solver or "CLARABEL", pinnable)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from polyproj.core.arrays import Floats
-from polyproj.sets.cones import Cone
+from polyproj.solvers.conic.system import Cone
 from polyproj.solvers.conic.smooth import project_from_outside
 
 _TINY = 1e-12

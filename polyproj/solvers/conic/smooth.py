@@ -12,7 +12,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from polyproj.core.arrays import Floats
-from polyproj.sets.cones import Cone
+from polyproj.solvers.conic.system import Cone
 
 _Boundary = Callable[[Any], tuple[Floats, Floats]]
 

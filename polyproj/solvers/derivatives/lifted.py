@@ -21,13 +21,13 @@ _NEGLIGIBLE = 1e-11  # A singular value, of rows whose largest coefficient is 1.
 _MAX_DENSE_ENTRIES = 25_000_000
 
 
-def multiply(system: LinearSystem, at: Projected, vectors: Floats) -> Floats:
+def multiply(system: LinearSystem, at: Projected) -> Floats:
     """Multiply each flat row by the Jacobian of its projection."""
-    out, unit = np.empty(vectors.shape), _unit(system)
+    out, unit = np.empty(at.vectors.shape), _unit(system)
     for row, slopes in enumerate(at.slopes()):
-        with reporting_examples(lambda _, row=row: row):  # type: ignore[misc]
+        with reporting_examples([row]):
             tight = _tight_rows(system, at.points[row] / unit, at.residual[row] / unit)
-            out[row] = _within(tight, slopes, vectors[row])
+            out[row] = _within(tight, slopes, at.vectors[row])
     return out
 
 

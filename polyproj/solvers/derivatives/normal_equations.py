@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from polyproj.core.arrays import Floats, Ints, read_only
+from polyproj.core.arrays import Bools, Floats, read_only
 from polyproj.core.chunks import run_chunks
 from polyproj.core.errors import reporting_examples
 from polyproj.core.limits import Limits
@@ -14,26 +14,14 @@ from polyproj.solvers.derivatives.projected import Projected
 from polyproj.solvers.presolve import presolve
 
 
-def multiply(system: LinearSystem, at: Projected, vectors: Floats) -> Floats:
-    """Solve the normal equations; redo by orthogonal factors the rows too ill-conditioned."""
-    out, hard = by_normal_equations(presolve(system).matrix, presolve(system).limits, at, vectors)
-    if len(hard):
-        with reporting_examples(hard.__getitem__):
-            out[hard] = lifted.multiply(system, at.take(hard), vectors[hard])
-    return out
+def multiply(matrix: Matrix, limits: Limits, at: Projected) -> tuple[Floats, Bools]:
+    """Return the products, and which were conditioned well enough to be trusted."""
+    arrays = [read_only(each) for each in (at.scores, at.points, at.residual, at.vectors)]
+    out, unsettled = np.empty(at.vectors.shape), np.empty(len(at.vectors), dtype=bool)
 
+    def work(chunk: slice) -> None:
+        own = (each[chunk] for each in (*arrays, out, unsettled))
+        multiply_batch(matrix, limits.take(chunk), at.geometry == "kl", *own, allocate(matrix))
 
-def by_normal_equations(
-    matrix: Matrix, limits: Limits, at: Projected, vectors: Floats
-) -> tuple[Floats, Ints]:
-    """Return the products, and the rows in which they cannot be trusted."""
-    arrays = at.scores, at.points, at.residual, vectors
-    scores, points, residual, vectors = (read_only(np.ascontiguousarray(a, float)) for a in arrays)
-    out, unsettled = np.empty(vectors.shape), np.empty(len(vectors), dtype=bool)
-
-    def work(rows: slice) -> None:
-        own = scores[rows], points[rows], residual[rows], vectors[rows], out[rows], unsettled[rows]
-        multiply_batch(matrix, limits.take(rows), at.kl, *own, allocate(matrix))
-
-    run_chunks(work, len(out), 5 * (len(matrix.value) + vectors.shape[1]))
-    return out, np.flatnonzero(unsettled)
+    run_chunks(work, len(out), 5 * (len(matrix.value) + out.shape[1]))
+    return out, ~unsettled

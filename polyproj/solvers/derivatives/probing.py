@@ -6,18 +6,14 @@ Tilting across the directions found so far finds the rest, and never misses one.
 reaches a vertex off the face was too long, and is shortened.
 """
 
+from polyproj.solvers.min_norm.oracle import Oracle
 import numpy as np
 
 from polyproj.core.arrays import EPSILON, Floats
 from polyproj.core.errors import InputError, reporting_examples
 from polyproj.core.memo import per_set
-from polyproj.oracles.maximization import argmax_flat
-from polyproj.oracles.methods import oracle
-from polyproj.sets.base import ConvexSet
-from polyproj.sets.hull import Hull
-from polyproj.sets.registry import registered_projection
 from polyproj.solvers.derivatives.projected import Projected
-from polyproj.solvers.min_norm.fixed import never_negative
+from polyproj.core.examples import take
 
 _TILT = 1e-6  # Of the set's width.
 _NOISE = 1e-13  # Of the scores, the point and the width, in the normal.
@@ -26,47 +22,39 @@ _NARROWEST_ENTRY = 1e-5  # Of the set's width.
 _BLOCK_ENTRIES = 2**22
 
 
-def obstacle(convex_set: ConvexSet, at: Projected) -> str | None:
-    """Say why the argmax does not give these derivatives, or return None."""
-    if at.kl:
-        return "an argmax serves the Euclidean geometry only"
-    if reason := oracle.obstacle(convex_set, at.geometry):
-        return reason
-    masked = (at.scores == -np.inf).any(axis=0)
-    if masked.any() and not never_negative(convex_set)[masked].all():
-        return "a mask on an entry that can be negative cuts across the faces"
-    return None
+def multiply(oracle: Oracle, at: Projected, *, is_exact: bool, may_curve: bool) -> Floats:
+    """Project each vector on the directions of its face.
 
-
-def multiply(convex_set: ConvexSet, at: Projected, vectors: Floats) -> Floats:
-    """Project each vector on the directions of its face."""
-    shares = _ranges(convex_set) / (_width(convex_set) or 1.0)
+    Unless the projection `is_exact` up to its residual, its error is estimated. A set that
+    `may_curve` is refused if it seems to.
+    """
+    shares = oracle.ranges / (_width(oracle) or 1.0)
     if np.any((shares > _NOISE) & (shares < _NARROWEST_ENTRY)):
         raise InputError(
-            f"the ranges of this {type(convex_set).__name__}'s entries differ too much for its "
+            f"the ranges of this {oracle.name}'s entries differ too much for its "
             "faces to be told apart: rescale the entries to similar ranges"
         )
-    out, step = np.empty(vectors.shape), max(1, _BLOCK_ENTRIES // convex_set.size**2)
+    out, step = np.empty(at.vectors.shape), max(1, _BLOCK_ENTRIES // oracle.size**2)
     for rows in np.split(np.arange(len(out)), range(step, len(out), step)):
-        with reporting_examples(rows.__getitem__):
-            basis = _face_basis(convex_set, at.take(rows))
-        unmasked = np.where(at.scores[rows] == -np.inf, 0.0, vectors[rows])
+        with reporting_examples(rows):
+            basis = _face_basis(oracle, take(at, rows), is_exact, may_curve)
+        unmasked = np.where(at.scores[rows] == -np.inf, 0.0, at.vectors[rows])
         out[rows] = _component_in(basis, unmasked)
     return out
 
 
-def _face_basis(convex_set: ConvexSet, at: Projected) -> Floats:
+def _face_basis(oracle: Oracle, at: Projected, is_exact: bool, may_curve: bool) -> Floats:
     """Return, in shape (n, k, size), orthonormal directions that span each face, or zeros."""
     n, size = at.points.shape
-    basis, noise = np.zeros((n, 0, size)), _noise(convex_set, at)
-    lengths = _TILT * _width(convex_set) + 100 * noise
+    basis, noise = np.zeros((n, 0, size)), _noise(oracle, at, is_exact)
+    lengths = _TILT * _width(oracle) + 100 * noise
     rows, rng = np.arange(n), np.random.default_rng(0)
     while len(rows) and basis.shape[1] < size:
         known = basis[rows]
         tilts = _unit(_outside(known, np.tile(rng.normal(size=size), (len(rows), 1))))
-        with reporting_examples(rows.__getitem__):
+        with reporting_examples(rows):
             edges, lengths[rows] = _edges(
-                convex_set, at.take(rows), tilts, lengths[rows], noise[rows]
+                oracle, take(at, rows), tilts, lengths[rows], noise[rows], may_curve
             )
         new = _outside(known, edges)
         grew = np.linalg.norm(new, axis=1) > 1e-9 * np.linalg.norm(edges, axis=1)
@@ -76,14 +64,14 @@ def _face_basis(convex_set: ConvexSet, at: Projected) -> Floats:
     return basis
 
 
-def _noise(convex_set: ConvexSet, at: Projected) -> Floats:
+def _noise(oracle: Oracle, at: Projected, is_exact: bool) -> Floats:
     """Return by how much an entry of each normal may be off."""
     in_play = np.where(at.points == 0, 0.0, np.abs(at.scores) + np.abs(at.points))
-    noise = _NOISE * (_width(convex_set) + in_play.max(axis=1)) + 100 * at.residual
-    if registered_projection(convex_set, at.geometry):  # It may not have reported its error.
-        moves = argmax_flat(convex_set, at.scores - at.points) - at.points
+    noise = _NOISE * (_width(oracle) + in_play.max(axis=1)) + 100 * at.residual
+    if not is_exact:
+        moves = oracle.argmax(at.scores - at.points) - at.points
         errors = np.abs(_gains(at, moves)) / np.maximum(np.abs(moves).sum(axis=1), EPSILON)
-        noise += np.minimum(1000 * errors, _TILT * _width(convex_set))
+        noise += np.minimum(1000 * errors, _TILT * _width(oracle))
     return np.asarray(noise)
 
 
@@ -93,45 +81,37 @@ def _gains(at: Projected, moves: Floats) -> Floats:
 
 
 def _edges(
-    convex_set: ConvexSet, at: Projected, tilts: Floats, lengths: Floats, noise: Floats
+    oracle: Oracle, at: Projected, tilts: Floats, lengths: Floats, noise: Floats, may_curve: bool
 ) -> tuple[Floats, Floats]:
     """Return the differences between the face's ends along the tilts, and the lengths that did."""
     normals, edges, rows = at.scores - at.points, np.empty(tilts.shape), np.arange(len(tilts))
     while len(rows):
         steps = lengths[rows, None] * tilts[rows]
-        with reporting_examples(rows.__getitem__):
-            ends = np.stack([argmax_flat(convex_set, normals[rows] + s * steps) for s in (1, -1)])
+        with reporting_examples(rows):
+            ends = np.stack([oracle.argmax(normals[rows] + s * steps) for s in (1, -1)])
             edges[rows] = ends[0] - ends[1]
-            _require_straight(convex_set, edges[rows])
+            if may_curve:
+                _require_straight(oracle, edges[rows])
         moves = ends - at.points[rows]
-        is_off = -_gains(at.take(rows), moves) > noise[rows] * np.abs(moves).sum(axis=2)
+        is_off = -_gains(take(at, rows), moves) > noise[rows] * np.abs(moves).sum(axis=2)
         rows = rows[is_off.any(axis=0) & (lengths[rows] > noise[rows])]
         lengths[rows] = np.maximum(lengths[rows] / 16, noise[rows])
     return edges, lengths
 
 
-def _require_straight(convex_set: ConvexSet, edges: Floats) -> None:
+def _require_straight(oracle: Oracle, edges: Floats) -> None:
     lengths = np.abs(edges).max(axis=1)
-    curved = (lengths > 0) & (lengths < _SHORTEST_EDGE * _width(convex_set))
-    if curved.any() and not isinstance(convex_set, Hull):
+    curved = (lengths > 0) & (lengths < _SHORTEST_EDGE * _width(oracle))
+    if curved.any():
         raise InputError(
-            f"this {type(convex_set).__name__} seems curved, and an argmax gives derivatives only "
+            f"this {oracle.name} seems curved, and an argmax gives derivatives only "
             "on a polytope. ProjectionLoss has a gradient on every set",
             row=int(np.argmax(curved)),
         )
 
 
-def _width(convex_set: ConvexSet) -> float:
-    return float(_ranges(convex_set).max())
-
-
-@per_set
-def _ranges(convex_set: ConvexSet) -> Floats:
-    """Estimate how far each entry varies, from some outputs on opposite sides."""
-    directions = np.random.default_rng(0).normal(size=(4, convex_set.size))
-    with reporting_examples(lambda _: None):
-        outputs = argmax_flat(convex_set, np.vstack([directions, -directions]))
-    return np.asarray(np.ptp(outputs, axis=0))
+def _width(oracle: Oracle) -> float:
+    return float(oracle.ranges.max())
 
 
 def _component_in(basis: Floats, vectors: Floats) -> Floats:

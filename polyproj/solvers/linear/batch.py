@@ -21,12 +21,11 @@ def maximize_batch(
     *,
     relax: bool,
     time_limit: float | None,
-    limits: tuple[Floats, Floats, Floats, Floats] | None = None,
+    limits: Limits | None = None,
 ) -> tuple[Floats, Floats]:
     """Return the best output for each row of scores, and by how much each may fall short.
 
-    `limits` holds lower, upper, row_lower and row_upper with one row per example, to be used in
-    place of the system's own.
+    `limits`, with a row for each example, stand in for the system's own.
     """
     points, gaps = np.empty(scores.shape), np.zeros(len(scores))
     chunk_size = max(1, _CHUNK_ENTRIES // max(1, system.n_columns + system.n_rows))
@@ -35,20 +34,16 @@ def maximize_batch(
         left = np.arange(len(scores[chunk]))
         if fits_tableau(system):
             search = _compiled_search(system, relax)
-            found, proved = search.maximize(scores[chunk], _part(limits, chunk), time_limit)
+            found, proved = search.maximize(scores[chunk], limits and limits.take(chunk), time_limit)
             points[chunk], left = found[:, : system.size], left[~proved]
         for row in (first + left).tolist():
             try:
-                answer = _by_highs(system, scores[row], _part(limits, row), relax, time_limit)
+                answer = _by_highs(system, scores[row], limits and limits.take(row), relax, time_limit)
             except PolyprojError as error:
                 error.row = row
                 raise
             points[row], gaps[row] = answer.x[: system.size], answer.gap
     return points, gaps
-
-
-def _part(limits: tuple[Floats, ...] | None, rows: int | slice) -> Limits | None:
-    return None if limits is None else Limits(*(limit[rows] for limit in limits))
 
 
 def _by_highs(

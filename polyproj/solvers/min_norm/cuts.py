@@ -4,31 +4,29 @@ Where outputs have both signs, an entry can be 0 in their average and in none of
 linear program in their weights, and the argmax finds each output that would improve it.
 """
 
+from polyproj.solvers.min_norm.oracle import Oracle
 import numpy as np
 
 from polyproj.core.arrays import Bools, Floats
 from polyproj.core.errors import SolverError, reporting_examples
-from polyproj.oracles.maximization import argmax_flat
-from polyproj.sets.base import ConvexSet
-from polyproj.solvers.min_norm.fixed import nearest, never_negative
+from polyproj.solvers.min_norm.fixed import nearest
 
 _TOL = 1e-10
 _ROUNDS_PER_ENTRY = 1000
 
 
-def best_average(convex_set: ConvexSet, scores: Floats) -> Floats:
+def best_average(oracle: Oracle, scores: Floats) -> Floats:
     """Return the best average of outputs for one flat row, which errors call row 0."""
     masked = scores == -np.inf
-    cut = masked & ~never_negative(convex_set)
+    cut = masked & ~oracle.never_negative
     gains = np.where(masked, 0.0, scores)
     gains /= np.abs(gains).max() or 1.0
     fixed = np.where(masked, 0.0, np.nan)
-    vertices = nearest(convex_set, gains[None], fixed[None], _TOL, None)[2].vertices
+    vertices = nearest(oracle, gains[None], fixed[None], _TOL, None)[2].vertices
     for _ in range(_ROUNDS_PER_ENTRY * int(cut.sum())):
         weights, prices = _best_weights(vertices, gains, cut)
         direction = gains - prices
-        with reporting_examples(lambda _: 0):
-            (offered,) = argmax_flat(convex_set, np.where(masked & ~cut, -np.inf, direction)[None])
+        (offered,) = oracle.argmax(np.where(masked & ~cut, -np.inf, direction)[None])
         point, rounding = weights @ vertices, np.abs(direction) @ np.abs(offered)
         is_known = (vertices == offered).all(axis=1).any()
         if is_known or direction @ (offered - point) <= _TOL * rounding:

@@ -4,14 +4,14 @@ An entry fixed at 0 that no output makes negative selects a face, which the argm
 other cuts through the hull: it gets a heavy weight, and the method of multipliers moves its target.
 """
 
+from collections.abc import Callable
+from polyproj.solvers.problem import NO_POINT_LEFT
+from polyproj.solvers.min_norm.oracle import Oracle
 import numpy as np
 
 from polyproj.core.arrays import EPSILON, Bools, Floats, Ints
 from polyproj.core.errors import InfeasibleError, reporting_examples
 from polyproj.core.memo import per_set
-from polyproj.oracles.maximization import argmax_flat
-from polyproj.sets.base import ConvexSet
-from polyproj.sets.outputs import output_system
 from polyproj.solvers.min_norm.search import Search, Supports
 
 _WEIGHT, _HEAVIEST = 2.0**10, 2.0**36
@@ -19,20 +19,19 @@ _MAX_UPDATES = 60
 _GOOD_PROGRESS = 0.1
 _MARGIN = 1e-3  # A small miss of a fixed entry can move the others by more.
 _LARGE = 1e5
-_PROBE_ENTRIES = 1 << 20
 
 
 def nearest(
-    convex_set: ConvexSet, scores: Floats, fixed: Floats, tol: float, start: Supports | None
+    oracle: Oracle, scores: Floats, fixed: Floats, tol: float, start: Supports | None, allowance: Callable[[], float] | None = None
 ) -> tuple[Floats, Floats, Supports]:
     """Return the projections, their residuals and their vertices. NaN in `fixed` is free."""
     zeroed = fixed == 0
     if zeroed.any():
-        zeroed &= never_negative(convex_set)
+        zeroed &= oracle.never_negative
     cut = ~np.isnan(fixed) & ~zeroed
-    scores = _without_offset(convex_set, scores, np.isnan(fixed))
+    scores = _without_offset(oracle, scores, np.isnan(fixed))
     target = np.where(np.isnan(fixed), scores, fixed)
-    search = Search(convex_set, target, np.where(cut, _WEIGHT, 1.0), zeroed, start)
+    search = Search(oracle, target, np.where(cut, _WEIGHT, 1.0), zeroed, start, allowance)
     search.run(np.arange(len(scores)), tol)
     if not cut.any():
         return search.corrals.point, search.gaps, search.supports()
@@ -69,34 +68,16 @@ def _raise_if_separated(search: Search, rows: Ints, shortfalls: Floats, tol: flo
     reach = search.best(rows, directions) - search.corrals.point[rows]
     beyond = np.vecdot(directions, directions - reach) > tol * np.abs(directions).sum(axis=1)
     if beyond.any():
-        raise InfeasibleError(
-            "no point of the set has the masked entries at 0 and the observed ones at their "
-            "values: fix fewer entries",
-            row=int(rows[beyond.argmax()]),
-        )
+        raise InfeasibleError(NO_POINT_LEFT, row=int(rows[beyond.argmax()]))
 
 
-@per_set
-def never_negative(convex_set: ConvexSet) -> Bools:
-    """Return which entries are 0 or more in every output."""
-    size, system = convex_set.size, output_system(convex_set)
-    known = np.zeros(size, dtype=bool) if system is None else system.lower[:size] >= 0
-    doubtful, step = np.flatnonzero(~known), max(1, _PROBE_ENTRIES // size)
-    for columns in np.split(doubtful, range(step, len(doubtful), step)):
-        chosen = columns[:, None] == np.arange(size)
-        with reporting_examples(lambda _: None):
-            known[columns] = argmax_flat(convex_set, -1.0 * chosen)[chosen] >= 0
-    return known
-
-
-def _without_offset(convex_set: ConvexSet, scores: Floats, free: Bools) -> Floats:
+def _without_offset(oracle: Oracle, scores: Floats, free: Bools) -> Floats:
     """Subtract a large offset that the scores share, if all outputs have the same sum."""
     large = np.abs(scores).max(axis=1) > _LARGE
-    if not large.any() or not _has_constant_sum(convex_set):
+    if not large.any() or not oracle.has_constant_sum:
         return scores
     # Scores that decide between outputs are usually near the weakest one of the best output.
-    with reporting_examples(lambda _: None):
-        chosen = argmax_flat(convex_set, scores[large]) != 0
+    chosen = oracle.probe(scores[large]) != 0
     weakest = np.where(chosen & free[large], scores[large], np.inf).min(axis=1, keepdims=True)
     near = np.abs(scores[large] - weakest) < np.abs(weakest) / _LARGE
     shifted = scores.copy()
@@ -104,8 +85,3 @@ def _without_offset(convex_set: ConvexSet, scores: Floats, free: Bools) -> Float
     return shifted
 
 
-@per_set
-def _has_constant_sum(convex_set: ConvexSet) -> bool:
-    with reporting_examples(lambda _: None):
-        extremes = argmax_flat(convex_set, np.outer([1.0, -1.0], np.ones(convex_set.size)))
-    return bool(extremes[0].sum() == extremes[1].sum())

@@ -1,5 +1,6 @@
 """Wolfe's algorithm on a batch: one call to the argmax per round, for all unfinished rows."""
 
+from polyproj.solvers.min_norm.oracle import Oracle
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,10 +11,7 @@ from polyproj.core.errors import InputError, reporting_examples
 from polyproj.core.memo import per_set
 from polyproj.kernels.wolfe.corral import Corral
 from polyproj.kernels.wolfe.rounds import advance, restart
-from polyproj.oracles.maximization import argmax_flat
-from polyproj.sets.base import ConvexSet
-from polyproj.sets.outputs import is_binary
-from polyproj.solvers.conic.polyhedra import system_of
+from collections.abc import Callable
 from polyproj.solvers.newton import LEAST_WORK, work_allowance
 from polyproj.solvers.presolve import presolve
 
@@ -40,30 +38,10 @@ def parts(n_rows: int, size: int) -> list[slice]:
     return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
 
 
-@per_set
-def _require_maximizer(convex_set: ConvexSet) -> None:
-    """Catch an argmax that minimises, as shortest paths do: its gaps would prove nothing."""
-    direction = np.random.default_rng(0).standard_normal(convex_set.size)
-    with reporting_examples(lambda _: None):
-        best, worst = argmax_flat(convex_set, np.array([direction, -direction]))
-    if direction @ (best - worst) < -_NOISE * np.abs(direction) @ np.abs(best):
-        raise InputError(
-            f"the argmax of {type(convex_set).__name__} prefers low scores: it must maximise, "
-            "so give a routine that minimises costs the negated scores"
-        )
-
-
-@per_set
-def _allowance(convex_set: ConvexSet) -> float:
-    """Return the work after which CVXPY should have a row; inf if it cannot take the set."""
-    system = system_of(convex_set)
-    return np.inf if system is None else work_allowance(presolve(system).matrix)
-
-
 class Search:
     """Minimises ½ Σ metric·(u − target)² over the hull of the outputs that are 0 where `zeroed`.
 
-    With `may_give_up`, a row stops once it has cost a small multiple of what CVXPY would.
+    An example is given up once it has taken more work than `allowance`, if given, returns.
 
     Attributes
     ----------
@@ -75,17 +53,17 @@ class Search:
 
     def __init__(
         self,
-        convex_set: ConvexSet,
+        oracle: Oracle,
         target: Floats,
         metric: Floats,
         zeroed: Bools,
         start: Supports | None = None,
-        may_give_up: bool = False,
+        allowance: Callable[[], float] | None = None,
     ) -> None:
-        _require_maximizer(convex_set)
+        oracle.require_maximizer()
         n, size = target.shape
-        self._set, self._zeroed = convex_set, zeroed
-        self._may_give_up, self._spent = may_give_up, np.zeros(n)
+        self._oracle, self._zeroed = oracle, zeroed
+        self._allowance, self._spent = allowance, np.zeros(n)
         self._counts, self.gaps = np.zeros(n, dtype=np.int64), np.full(n, np.inf)
         slots = np.zeros((n, 0, size)), np.zeros((n, 0)), np.zeros((n, 0)), np.zeros((n, 0, 0))
         self.corrals = Corral(target.copy(), metric.copy(), np.zeros((n, size)), *slots)
@@ -93,27 +71,25 @@ class Search:
         if start is not None:
             self._adopt(start)
         if len(cold := np.flatnonzero(self._counts == 0)):
-            centre = 0.5 if is_binary(convex_set) else 0.0  # Then the best vertex is the nearest.
+            centre = 0.5 if oracle.is_binary else 0.0  # Then the best vertex is the nearest.
             self.corrals.vertices[cold, 0] = self.best(cold, (metric * (target - centre))[cold])
             self.corrals.weights[cold, 0], self._counts[cold] = 1.0, 1
 
     def run(self, rows: Ints, tol: float) -> None:
         """Bring some rows within `tol` of their answers; one that gets stuck keeps a large gap."""
-        size = self._set.size
+        size = self._oracle.size
         run_chunks(lambda part: restart(self.corrals, self._counts, rows[part]), len(rows), size)
         left = rows
         for _ in range(_MIN_ROUNDS + _ROUNDS_PER_ENTRY * size):
             if not len(left):
                 return
-            left = self._round(left, tol)
-            if self._may_give_up:
-                left = self._within_allowance(left)
+            left = self._within_allowance(self._round(left, tol))
         self.gaps[left] = np.inf
 
     def best(self, rows: Ints, directions: Floats) -> Floats:
         """Return the best output for a direction of each of these rows."""
-        with reporting_examples(rows.__getitem__):
-            return argmax_flat(self._set, np.where(self._zeroed[rows], -np.inf, directions))
+        with reporting_examples(rows):
+            return self._oracle.argmax(np.where(self._zeroed[rows], -np.inf, directions))
 
     def supports(self) -> Supports:
         """Return the vertices and weights of every row."""
@@ -133,15 +109,15 @@ class Search:
         def work(part: slice) -> None:
             advance(corrals, self._counts, rows[part], offered[part], tol, self.gaps, done)
 
-        run_chunks(work, len(rows), most * self._set.size)
+        run_chunks(work, len(rows), most * self._oracle.size)
         return rows[~done[rows]]
 
     def _within_allowance(self, rows: Ints) -> Ints:
         """Charge the rows for a round, and return those that may go on."""
-        self._spent[rows] += _ROUND_WORK + _PASSES * self._set.size * self._counts[rows]
-        if self._spent.max() <= LEAST_WORK:  # Pricing CVXPY takes the set's rows: put it off.
+        self._spent[rows] += _ROUND_WORK + _PASSES * self._oracle.size * self._counts[rows]
+        if self._allowance is None or self._spent.max() <= LEAST_WORK:  # Asking is costly.
             return rows
-        over = self._spent[rows] > _allowance(self._set)
+        over = self._spent[rows] > self._allowance()
         self.gaps[rows[over]] = np.inf
         return rows[~over]
 
@@ -164,7 +140,7 @@ class Search:
         old = self.corrals
         if count < (slots := old.weights.shape[1]):
             return
-        wanted = min(count + max(_SPARE_SLOTS, count // 2), self._set.size + 3)
+        wanted = min(count + max(_SPARE_SLOTS, count // 2), self._oracle.size + 3)
         same, more = (0, 0), (0, wanted - slots)
         self.corrals = old._replace(
             vertices=np.pad(old.vertices, (same, more, same)),

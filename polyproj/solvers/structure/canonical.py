@@ -49,6 +49,19 @@ class Canonical:
         is_sum: Bools = self.system.matrix.sum(axis=1) == self.lengths
         return is_sum
 
+    @cached_property
+    def budgets(self) -> tuple[Bools, Floats, Floats]:
+        """Which components are 0/1 entries with whole limits on their sum, and those limits."""
+        system, components = self.system, self.components
+        fewest, most = np.zeros((2, components.count))
+        fewest[self.of_row] = np.maximum(system.row_lower, 0)
+        most[self.of_row] = np.minimum(system.row_upper, self.lengths)
+        capped = (system.upper == 1) | ((system.upper > 1) & (most <= 1)[components.of_column])
+        found = (self.n_rows == 1) & self.all_rows(self.is_sum)
+        found &= components.all_columns((system.lower == 0) & capped)
+        found &= (fewest == np.rint(fewest)) & (most == np.rint(most)) & (fewest <= most)
+        return found, fewest, most
+
     def entry(self, place: int) -> Ints:
         """Return the column of each row's first or second entry."""
         matrix = self.system.matrix

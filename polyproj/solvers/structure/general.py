@@ -1,4 +1,4 @@
-"""The components that are no named set, as smaller polytopes."""
+"""The components that are no named set, as smaller systems."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -70,11 +70,11 @@ def equal_components(system: LinearSystem, components: Components, among: Bools)
     return [members[group] for group in equal_rows(np.column_stack(kinds)[members])]
 
 
-def part_of(system: LinearSystem, components: Components, copies: Ints) -> Polytope:
-    """Return the polytope on the first of these copies, each a sorted row of columns."""
+def part_of(system: LinearSystem, components: Components, copies: Ints) -> LinearSystem:
+    """Return the system on the first of these copies, each a sorted row of columns."""
     columns = copies[0]
     rows = np.flatnonzero(np.isin(components.of_row, components.of_column[columns]))
-    part = LinearSystem(
+    return LinearSystem(
         system.matrix[rows][:, columns],
         system.row_lower[rows],
         system.row_upper[rows],
@@ -84,4 +84,3 @@ def part_of(system: LinearSystem, components: Components, copies: Ints) -> Polyt
         int(np.sum(columns < system.size)),
         PartLabels(system.labels, rows, columns, len(copies)),
     )
-    return Polytope._of(Declaration.of_system(part))

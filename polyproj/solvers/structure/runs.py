@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from polyproj.core.arrays import Ints
+from polyproj.core.arrays import Bools, Ints
 from polyproj.dsl.terms import offsets
 
 
@@ -33,3 +33,9 @@ def equal_rows(table: NDArray[Any]) -> list[Ints]:
     order = np.lexsort(table.T[::-1])
     changes = (table[order[1:]] != table[order[:-1]]).any(axis=1)
     return np.split(order, np.flatnonzero(changes) + 1)
+
+
+def alike(found: Bools, *parameters: NDArray[Any]) -> list[Ints]:
+    """Return the positions that are `found`, in groups that share their parameters."""
+    members = np.flatnonzero(found)
+    return [members[group] for group in equal_rows(np.column_stack(parameters)[members])]

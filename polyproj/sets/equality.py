@@ -1,0 +1,57 @@
+"""Telling equal sets by their constructors' arguments."""
+
+import inspect
+from collections.abc import Hashable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from polyproj.sets.base import ConvexSet, is_built_in
+from polyproj.sets.polytope import Polytope
+
+
+def missing_arguments(convex_set: ConvexSet) -> list[str] | None:
+    """Return the parameters that a user's `arguments` leaves out; None if it defines none."""
+    kind = type(convex_set)
+    if kind.arguments.__module__.startswith("polyproj."):
+        return None
+    given = convex_set.arguments()
+    return [name for name in _parameters(kind) if name not in given]
+
+
+def key_of(convex_set: ConvexSet) -> Hashable:
+    """Return a key that two sets share only if every oracle answers the same on both."""
+    is_ours = is_built_in(convex_set)
+    if type(convex_set) is Polytope or not (is_ours or missing_arguments(convex_set) == []):
+        return id(convex_set)
+    try:
+        key = type(convex_set), _frozen(convex_set.arguments(), names_count=not is_ours)
+        hash(key)
+    except TypeError:
+        return id(convex_set)
+    return key
+
+
+@cache
+def _parameters(kind: type) -> list[str]:
+    parameters = inspect.signature(kind).parameters.values()
+    return [each.name for each in parameters if each.kind is not each.VAR_KEYWORD]
+
+
+def _frozen(value: Any, names_count: bool) -> Hashable:
+    if isinstance(value, int | float | str | None):
+        return type(value), value
+    if isinstance(value, ConvexSet):
+        return key_of(value)
+    if isinstance(value, dict):
+        return tuple((key, _frozen(item, names_count)) for key, item in value.items())
+    if isinstance(value, list | tuple):
+        if value and not names_count and isinstance(value[0], str):
+            return int, len(value)
+        return type(value), *(_frozen(item, names_count) for item in value)
+    if type(value) is np.ndarray and not value.dtype.hasobject:
+        return value.dtype, value.shape, value.tobytes()
+    if hasattr(value, "shape") and not isinstance(value, np.generic):
+        raise TypeError  # Tensors and expressions compare entry by entry.
+    return type(value), value
