@@ -8,10 +8,17 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from polyproj.core.arrays import Ints
 
 Data = TypeVar("Data", bound=Any)
+
+
+def first_array(data: Any) -> NDArray[Any]:
+    """Return the array that gives the data its shape."""
+    array: NDArray[Any] = data[0] if isinstance(data, tuple) else data
+    return array
 
 
 def take(data: Data, examples: Ints | slice) -> Data:

@@ -1,6 +1,5 @@
 """Variables: `binary`, `integer` and `real`."""
 
-from polyproj.dsl.axes import as_declared
 import math
 import secrets
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from polyproj.core.errors import InfeasibleError, InputError
-from polyproj.dsl.axes import AxisNames, ShapeLike, entry_index, preview, read_shape
+from polyproj.dsl.axes import AxisNames, ShapeLike, as_declared, entry_index, preview, read_shape
 from polyproj.dsl.expression import Expression
 from polyproj.dsl.operands import read_constant
 from polyproj.dsl.sizes import require_few_entries

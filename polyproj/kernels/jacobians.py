@@ -106,7 +106,7 @@ def on_permutahedron(
     out: Floats,
     order: Ints,
     weights: Floats,
-    kl: bool
+    kl: bool,
 ) -> None:
     """Centre the vector within groups; `order` sorts the points, as `weights` are, descending."""
     size = len(weights)

@@ -1,28 +1,36 @@
-"""The projection's Jacobian times a vector."""
+"""The projection's Jacobian times a vector, read from the face that the projection lies on.
 
-from collections.abc import Callable
-from functools import partial
+With D = 1 (Euclidean) or diag(u) (KL), J·v is the direction x within that face which minimises
+½⟨x, D⁻¹x⟩ − ⟨v, x⟩. It needs no multipliers, so it serves whichever method found the point.
+"""
+
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from polyproj.core.arrays import Floats, Ints
+from polyproj.core.arrays import Bools, Floats
 from polyproj.core.errors import InputError, reporting_examples
+from polyproj.core.examples import take
 from polyproj.core.geometry import Geometry, check_geometry
-from polyproj.oracles.derivatives import named
-from polyproj.oracles.methods.siblings import family_domain
+from polyproj.dsl.system import LinearSystem
+from polyproj.oracles.argmax_methods import argmax_oracle
+from polyproj.oracles.plan import Method, Operation, Split, run
 from polyproj.oracles.projection import project_flat
-from polyproj.oracles.recognition import Block, blocks_of, join_blocks
-from polyproj.sets.base import ConvexSet, as_points
-from polyproj.sets.batch import PerExample, Sets, Siblings, by_set, by_shape, read_sets
+from polyproj.oracles.projection_methods import no_argmax_hull
+from polyproj.sets.base import ConvexSet, is_built_in
+from polyproj.sets.batch import SetBatch, Sets, read_sets
 from polyproj.sets.cones import ConicSet
+from polyproj.sets.hull import outputs_owner
+from polyproj.sets.outputs import has_no_plain_system, output_system, plain_system, system_of
 from polyproj.sets.polytope import Polytope
-from polyproj.solvers.conic.polyhedra import system_of
-from polyproj.solvers.derivatives import lifted, probing
-from polyproj.solvers.derivatives import normal_equations as rows
+from polyproj.sets.recognition import blocks_of
+from polyproj.sets.registry import flat_result, registered, shaped
+from polyproj.solvers.derivatives import lifted, normal_equations, probing
 from polyproj.solvers.derivatives.projected import Projected
-from polyproj.solvers.problem import Solution
+from polyproj.solvers.domain import family_domain
+from polyproj.solvers.family import Members
+from polyproj.solvers.presolve import presolve
 
 
 def project_vjp(
@@ -56,90 +64,125 @@ def project_vjp(
     >>> pp.project_vjp(pp.Simplex(3), [0.9, 0.6, -0.4], [1.0, 0.0, 0.0]).round(9)
     array([ 0.5, -0.5,  0. ])
     """
-    product: NDArray[Any] = by_shape(
-        partial(_project_vjp, geometry=check_geometry(geometry)),
-        read_sets(convex_set),
-        scores=scores,
-        cotangent=cotangent,
+    geometry = check_geometry(geometry)
+
+    def on_one_shape(sets: SetBatch, scores: ArrayLike, cotangent: ArrayLike) -> NDArray[Any]:
+        batch, vectors = sets.read(scores, "scores", "masks"), sets.read(cotangent, "cotangent")
+        if vectors.batch_shape != batch.batch_shape:
+            raise InputError(
+                f"cotangent has batch shape {vectors.batch_shape}, but scores has "
+                f"{batch.batch_shape}: give one cotangent for each example"
+            )
+        with batch.reporting_positions():
+            points, residual, _ = project_flat(sets, batch.rows, geometry)
+            at = Projected(batch.rows, points, residual, vectors.rows, geometry)
+            return batch.restore(multiply(sets, at))
+
+    product: NDArray[Any] = read_sets(convex_set).by_shape(
+        on_one_shape, scores=scores, cotangent=cotangent
     )
     return product
 
 
-def _project_vjp(
-    convex_set: ConvexSet, scores: ArrayLike, cotangent: ArrayLike, geometry: Geometry
-) -> NDArray[Any]:
-    batch = as_points(convex_set, scores, "scores", allow="masks")
-    vectors = as_points(convex_set, cotangent, "cotangent")
-    if vectors.batch_shape != batch.batch_shape:
-        raise InputError(
-            f"cotangent has batch shape {vectors.batch_shape}, but scores has "
-            f"{batch.batch_shape}: give one cotangent for each row of scores"
-        )
-    with batch.reporting_positions():
-        solution = project_flat(convex_set, batch.rows, geometry)
-        return batch.restore(jacobian(convex_set, batch.rows, solution, geometry)(vectors.rows))
+def multiply(sets: ConvexSet | SetBatch, at: Projected) -> Floats:
+    """Multiply each vector by the Jacobian of its projection. NaN stays within its example."""
+    if not at.vectors.size:
+        return np.zeros(at.vectors.shape)
+    products: Floats = run(DERIVATIVE, sets, at, at.geometry)
+    return products
 
 
-def jacobian(
-    convex_set: ConvexSet, scores: Floats, solution: Solution, geometry: Geometry
-) -> Callable[[Floats], Floats]:
-    """Return the function that multiplies each flat row by the Jacobian of its projection."""
-    at = Projected(geometry, scores, solution.points, solution.residual)
-    return partial(multiply, convex_set, at)
+def _not_registered(convex_set: ConvexSet, geometry: Geometry) -> str | None:
+    return None if registered("vjp", convex_set, geometry) else "no derivative is registered"
 
 
-def multiply(convex_set: ConvexSet, at: Projected, vectors: Floats) -> Floats:
-    """Multiply each flat row by the Jacobian of its projection. NaN in a row stays in that row."""
-    if vectors.size == 0:
-        return np.zeros(vectors.shape)
-    if isinstance(convex_set, PerExample):
-        alone, together = (partial(f, at=at, vectors=vectors) for f in (_on_rows, _on_siblings))
-        return by_set(alone, convex_set, np.arange(len(vectors)), siblings=together)
-    if closed_form := named.closed_form(convex_set, at):
-        return closed_form(convex_set, at, vectors)
-    if blocks := blocks_of(convex_set):
-        return _on_blocks(blocks, at, vectors)
-    if isinstance(convex_set, Polytope) and not convex_set._linear_system().has_auxiliary:
-        return rows.multiply(convex_set._linear_system(), at, vectors)
+def _by_registered(convex_set: ConvexSet, at: Projected) -> tuple[Floats, Bools | None]:
+    derivative = registered("vjp", convex_set, at.geometry)
+    projection = registered("projection", convex_set, at.geometry)
+    assert derivative is not None
+    points, n = at.points, len(at.points)
+    # A closed form reads the face from exact zeros and ties, which only its own projection leaves.
+    if projection and not projection.iterative and at.residual.any():
+        points = project_flat(convex_set, at.scores.astype(np.float64), at.geometry).points
+    if is_built_in(convex_set):  # Most never read the scores, so these are not converted.
+        arrays = (each.reshape(n, *convex_set.shape) for each in (at.scores, points, at.vectors))
+        return derivative.function(convex_set, *arrays).reshape(n, -1), None
+    arrays = (shaped(convex_set, each) for each in (at.scores, points, at.vectors))
+    products = flat_result("vjp", convex_set, derivative.function(convex_set, *arrays), n)
+    finished = np.isfinite(products).all(axis=1) | ~np.isfinite(at.vectors).all(axis=1)
+    return np.where(at.scores == -np.inf, 0.0, products), finished
+
+
+def _by_normal_equations(
+    polytope: Polytope, at: Projected, members: Members | None = None
+) -> tuple[Floats, Bools]:
+    if members is None:
+        domain = presolve(polytope._linear_system())
+        return normal_equations.multiply(domain.matrix, domain.limits, at)
+    domain = family_domain(members.family, "euclidean")
+    return normal_equations.multiply(domain.matrix, domain.limits.take(members.numbers), at)
+
+
+def _not_probed(convex_set: ConvexSet, geometry: Geometry) -> str | None:
+    if plain_system(convex_set):
+        return "its constraints tell the faces apart better"
+    return no_argmax_hull(convex_set, geometry)
+
+
+def _by_probing(convex_set: ConvexSet, at: Projected) -> tuple[Floats, Bools]:
+    """Find each face with the argmax, unless a mask on a signed entry cuts across the faces."""
+    oracle, masked = argmax_oracle(convex_set), at.scores == -np.inf
+    finished, products = np.ones(len(masked), dtype=bool), np.empty(masked.shape)
+    if masked.any():
+        finished = ~(masked & ~oracle.never_negative).any(axis=1)
+    source = outputs_owner(convex_set)
+    is_exact = bool(registered("projection", convex_set, "euclidean"))
+    may_curve = not is_built_in(source) and output_system(source) is None
+    if len(uncut := np.flatnonzero(finished)):
+        with reporting_examples(uncut):
+            own = take(at, uncut)
+            products[uncut] = probing.multiply(oracle, own, is_exact=is_exact, may_curve=may_curve)
+    return products, finished
+
+
+def _rows_of(convex_set: ConvexSet) -> LinearSystem | None:
+    is_conic = isinstance(convex_set, ConicSet)
+    return convex_set._conic_system.linear if is_conic else system_of(convex_set)
+
+
+def _no_rows(convex_set: ConvexSet, _geometry: Geometry) -> str | None:
+    return None if _rows_of(convex_set) else "it has no linear constraints"
+
+
+def _by_lifting(convex_set: ConvexSet, at: Projected) -> tuple[Floats, None]:
+    system = _rows_of(convex_set)
+    assert system is not None
+    return lifted.multiply(system, at), None
+
+
+def _refusal(convex_set: ConvexSet, at: Projected, _plan_or_products: object) -> InputError:
+    reason = no_argmax_hull(convex_set, at.geometry)
+    reason = reason or "a mask on an entry that can be negative cuts across the faces"
+    cause = f"it has no linear constraints, and {reason}"
+    if registered("vjp", convex_set, at.geometry):
+        cause = f"its registered derivative returned NaN or inf, {cause}"
     if isinstance(convex_set, ConicSet):
-        return _on_cones(convex_set, at, vectors)
-    if (reason := probing.obstacle(convex_set, at)) is None:
-        return probing.multiply(convex_set, at, vectors)
-    if (system := system_of(convex_set)) is not None:
-        return lifted.multiply(system, at, vectors)
-    raise InputError(
-        f"the projection on this {type(convex_set).__name__} cannot be differentiated: it has no "
-        f"linear constraints, and {reason}. ProjectionLoss has a gradient on every set"
+        cause = "only a set whose constraints are all piecewise linear can"
+    return InputError(
+        f"the projection on this {convex_set._kind.__name__} cannot be differentiated: {cause}. "
+        "ProjectionLoss has a gradient on every set"
     )
 
 
-def _on_cones(convex_set: ConicSet, at: Projected, vectors: Floats) -> Floats:
-    if (system := convex_set._conic_system.linear) is None:
-        raise InputError(
-            f"the projection on {convex_set!r} cannot be differentiated: only a set whose "
-            "constraints are all piecewise linear can. ProjectionLoss has a gradient on every set"
-        )
-    return lifted.multiply(system, at, vectors)
-
-
-def _on_rows(convex_set: ConvexSet, own: Ints, at: Projected, vectors: Floats) -> Floats:
-    return multiply(convex_set, at.take(own), vectors[own])
-
-
-def _on_siblings(sets: Siblings, own: Ints, at: Projected, vectors: Floats) -> Floats:
-    domain = family_domain(sets.family, "euclidean")
-    limits = domain.limits_of(sets.members)
-    out, hard = rows.by_normal_equations(domain.matrix, limits, at.take(own), vectors[own])
-    if len(hard):
-        with reporting_examples(hard):
-            alone = partial(_on_rows, at=at, vectors=vectors)
-            out[hard] = by_set(alone, sets._for_rows(hard), own[hard])
-    return out
-
-
-def _on_blocks(blocks: tuple[Block, ...], at: Projected, vectors: Floats) -> Floats:
-    products = []
-    for block in blocks:
-        with reporting_examples(len(block.columns).__rfloordiv__):
-            products.append(multiply(block.set, at.part(block), block.gather(vectors)))
-    return join_blocks(blocks, products, vectors.shape)
+DERIVATIVE = Operation(
+    methods=(
+        Method("specialized", _not_registered, _by_registered),
+        Split(blocks_of, combine=np.maximum),
+        Method("constraints", has_no_plain_system, _by_normal_equations, takes_limits=True),
+        Method("probing", _not_probed, _by_probing),
+        Method("lifted", _no_rows, _by_lifting),
+    ),
+    nothing=lambda at: np.zeros(at.vectors.shape),
+    refusal=_refusal,
+    failure=_refusal,
+)

@@ -1,41 +1,39 @@
 """The membership oracle."""
 
 import math
-from collections.abc import Callable
 from functools import partial
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from polyproj.core.arrays import EPSILON, Bools, Floats
+from polyproj.core.chunks import small_chunks
 from polyproj.core.errors import InfeasibleError, InputError, OutsideSetError
 from polyproj.core.lazy import is_lazy
 from polyproj.core.memo import per_set
 from polyproj.dsl.rounding import sum_precision
 from polyproj.dsl.system import LinearSystem
+from polyproj.oracles.plan import Method, Operation, Split, run
 from polyproj.oracles.projection import project_flat
-from polyproj.oracles.recognition import blocks_of
-from polyproj.sets.base import ConvexSet, as_points
-from polyproj.sets.batch import (
-    PerExample,
-    Sets,
-    Siblings,
-    by_partition,
-    by_set,
-    by_shape,
-    read_sets,
-)
-from polyproj.sets.grouping import Family
+from polyproj.sets.base import ConvexSet
+from polyproj.sets.batch import SetBatch, Sets, by_partition, read_sets
+from polyproj.sets.outputs import has_no_plain_system
 from polyproj.sets.polytope import Polytope
 from polyproj.sets.product import Product
+from polyproj.sets.recognition import blocks_of
+from polyproj.solvers.family import Family, Members
 from polyproj.solvers.linear.checks import coefficient_range
 from polyproj.solvers.linear.conflicts import conflict_at
 
 DEFAULT_TOL = 1e-8
-_BLOCK_ENTRIES = 1_000_000
 _WIDE_ROW = 1e-3  # The ratio of two coefficients, from which the larger could hide the smaller.
+
+
+class _Points(NamedTuple):
+    points: Floats
+    precision: float
 
 
 def contains(convex_set: Sets, /, u: ArrayLike, *, tol: float = DEFAULT_TOL) -> Any:
@@ -69,25 +67,25 @@ def contains(convex_set: Sets, /, u: ArrayLike, *, tol: float = DEFAULT_TOL) -> 
     if is_lazy(u):
         return by_partition(partial(contains, tol=tol), convex_set, u)
 
-    def run(own: ConvexSet, u: ArrayLike) -> Any:
-        batch = as_points(own, u, "u")
+    def on_one_shape(sets: SetBatch, u: ArrayLike) -> Any:
+        batch = sets.read(u, "u")
         precision = max(EPSILON, float(np.finfo(batch.dtype).eps))
         with batch.reporting_positions():
-            inside = violations(own, batch.rows, precision) <= tol
+            inside = violations(sets, batch.rows, precision) <= tol
         return inside.reshape(batch.batch_shape)[()]
 
-    return by_shape(run, read_sets(convex_set), u=u)
+    return read_sets(convex_set).by_shape(on_one_shape, u=u)
 
 
 def contains_flat(
-    convex_set: ConvexSet, rows: Floats, tol: float = DEFAULT_TOL, precision: float = EPSILON
+    sets: ConvexSet | SetBatch, rows: Floats, tol: float = DEFAULT_TOL, precision: float = EPSILON
 ) -> Bools:
     """Tell which flat rows lie in the set."""
-    return violations(convex_set, rows, precision) <= tol
+    return violations(sets, rows, precision) <= tol
 
 
 def require_inside(
-    convex_set: ConvexSet,
+    sets: SetBatch,
     rows: Floats,
     name: str,
     tol: float = DEFAULT_TOL,
@@ -96,66 +94,44 @@ def require_inside(
     remedy: str,
 ) -> None:
     """Raise `OutsideSetError` for the first row outside the set, naming what it violates."""
-    amounts = violations(convex_set, rows, precision)
+    amounts = violations(sets, rows, precision)
     outside = np.flatnonzero(amounts > tol)
     if len(outside) == 0:
         return
     row = int(outside[0])
-    own = convex_set._of_row(row)
+    own = sets[row]
     system = own._linear_system() if isinstance(own, Polytope | Product) else None
     cause = _worst_violation(system, rows[row]) if system else f"it is off by {amounts[row]:.3g}"
     others = f" ({len(outside)} of {len(rows)} rows are outside)" if len(outside) > 1 else ""
     raise OutsideSetError(f"{name} lies outside the set: {cause}{others}; {remedy}", row=row)
 
 
-def violations(convex_set: ConvexSet, rows: Floats, precision: float = EPSILON) -> Floats:
-    """Return each flat row's largest violation, beyond the rounding of numbers this precise."""
-    if rows.size == 0:
-        return np.zeros(len(rows))
-    if isinstance(convex_set, PerExample):
-        alone, together = (partial(f, precision=precision) for f in (violations, _of_siblings))
-        return by_set(alone, convex_set, rows, siblings=together)
-    if system := _own_rows(convex_set):
-        return _largest(system, rows, lambda part: _excess(system, rows[part], precision))
-    if hasattr(convex_set, "_violation"):
-        amounts = convex_set._violation(rows)
-    elif blocks := blocks_of(convex_set):
-        parts = (violations(block.set, block.gather(rows), precision) for block in blocks)
-        return np.asarray(np.hstack([part.reshape(len(rows), -1) for part in parts]).max(axis=1))
-    else:
-        amounts = _distances(convex_set, rows)
-    return np.asarray(np.maximum(amounts - precision * np.abs(rows).sum(axis=1), 0.0))
+def violations(sets: ConvexSet | SetBatch, points: Floats, precision: float = EPSILON) -> Floats:
+    """Return each flat point's largest violation, beyond the rounding of numbers this precise."""
+    amounts: Floats = run(MEMBERSHIP, sets, _Points(points, precision))
+    return amounts
 
 
-def _own_rows(convex_set: ConvexSet) -> LinearSystem | None:
-    """Return the set's system if its rows can be evaluated at a point."""
-    if isinstance(convex_set, Polytope) and not convex_set._linear_system().has_auxiliary:
-        return convex_set._linear_system()
-    return None
-
-
-def _of_siblings(sets: Siblings, rows: Floats, precision: float) -> Floats:
-    system = sets.family.envelope._linear_system()
-    lower, upper = _limits_by_member(sets.family)
-
-    def excess(part: slice) -> Floats:
-        members = sets.members[part]
-        return _beyond(system, rows[part], precision, lower[members].T, upper[members].T)
-
-    return _largest(system, rows, excess)
+def _by_constraints(
+    polytope: Polytope, task: _Points, members: Members | None = None
+) -> tuple[Floats, None]:
+    system, (points, precision) = polytope._linear_system(), task
+    amounts = np.empty(len(points))
+    for chunk in small_chunks(len(points), system.n_rows + system.n_columns):
+        if members is None:
+            excess = _excess(system, points[chunk], precision)
+        else:
+            limits = (each[members.numbers[chunk]].T for each in _limits_by_member(members.family))
+            excess = _beyond(system, points[chunk], precision, *limits)
+        amounts[chunk] = excess.max(axis=0)
+    return amounts, None
 
 
 @per_set
 def _limits_by_member(family: Family) -> tuple[Floats, Floats]:
     lower, upper, row_lower, row_upper = family.limits
-    scale = coefficient_range(family.envelope._linear_system())[1]
+    scale = coefficient_range(family.envelope)[1]
     return np.hstack([lower, row_lower / scale]), np.hstack([upper, row_upper / scale])
-
-
-def _largest(system: LinearSystem, rows: Floats, excess: Callable[[slice], Floats]) -> Floats:
-    step = max(1, _BLOCK_ENTRIES // (system.n_rows + system.n_columns))
-    parts = (slice(start, start + step) for start in range(0, len(rows), step))
-    return np.concatenate([excess(part).max(axis=0) for part in parts])
 
 
 def _excess(system: LinearSystem, rows: Floats, precision: float) -> Floats:
@@ -204,10 +180,33 @@ def _worst_violation(system: LinearSystem, point: Floats) -> str:
     return f"it violates {system.labels.row(int(np.argmax(excess[system.size :])))}"
 
 
-def _distances(convex_set: ConvexSet, rows: Floats) -> Floats:
-    distinct, copies = np.unique(rows, axis=0, return_inverse=True)
+def _no_formula(convex_set: ConvexSet, _setting: None) -> str | None:
+    return None if hasattr(convex_set, "_violation") else "it has no formula of its own"
+
+
+def _by_formula(convex_set: Any, task: _Points) -> tuple[Floats, None]:
+    return _beyond_rounding(convex_set._violation(task.points), task), None
+
+
+def _by_projection(convex_set: ConvexSet, task: _Points) -> tuple[Floats, None]:
+    distinct, copies = np.unique(task.points, axis=0, return_inverse=True)
     try:
         nearest = project_flat(convex_set, distinct, "euclidean").points
     except InfeasibleError:
-        return np.full(len(rows), np.inf)
-    return np.asarray(np.abs(nearest - distinct).max(axis=1)[copies.ravel()])
+        return np.full(len(task.points), np.inf), None
+    return _beyond_rounding(np.abs(nearest - distinct).max(axis=1)[copies.ravel()], task), None
+
+
+def _beyond_rounding(amounts: Floats, task: _Points) -> Floats:
+    return np.asarray(np.maximum(amounts - task.precision * np.abs(task.points).sum(axis=1), 0.0))
+
+
+MEMBERSHIP = Operation(
+    methods=(
+        Method("constraints", has_no_plain_system, _by_constraints, takes_limits=True),
+        Method("specialized", _no_formula, _by_formula),
+        Split(blocks_of, combine=np.maximum),
+        Method("projection", lambda *_: None, _by_projection),
+    ),
+    nothing=lambda task: np.zeros(len(task.points)),
+)

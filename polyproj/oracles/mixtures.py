@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from polyproj.core.arrays import EPSILON, Floats
 from polyproj.core.errors import OutsideSetError, SolverError, reporting_examples
-from polyproj.oracles.maximization import common_dtype
+from polyproj.oracles.argmax_methods import argmax_oracle
 from polyproj.oracles.membership import DEFAULT_TOL
-from polyproj.sets.base import ConvexSet, as_points
-from polyproj.sets.batch import Sets, by_set, by_shape, read_sets
+from polyproj.sets.base import ConvexSet
+from polyproj.sets.batch import SetBatch, Sets, read_sets
 from polyproj.sets.outputs import is_output, output_system, require_outputs
 from polyproj.solvers.peeling import Mixture, peel
 
@@ -52,23 +52,23 @@ def mixture(convex_set: Sets, /, u: ArrayLike) -> tuple[NDArray[Any], Floats]:
     (array([0.75, 0.25]), [[0, 1], [1, 0]])
     >>> sample = np.random.default_rng(0).choice(outputs, p=weights)
     """
-    outputs, weights = by_shape(_mixture, read_sets(convex_set), u=u)
+    outputs, weights = read_sets(convex_set).by_shape(_mixture, u=u)
     return outputs, weights
 
 
-def _mixture(convex_set: ConvexSet, u: ArrayLike) -> tuple[NDArray[Any], Floats]:
-    batch = as_points(convex_set, u, "u")
+def _mixture(sets: SetBatch, u: ArrayLike) -> tuple[NDArray[Any], Floats]:
+    batch = sets.read(u, "u")
     precision = max(EPSILON, float(np.finfo(batch.dtype).eps))
     with batch.reporting_positions():
-        found = by_set(partial(_mixtures, precision=precision), convex_set, batch.rows)
+        found = sets.map(partial(_mixtures, precision=precision), batch.rows)
     most = max((len(own) for _, own in found), default=1)
-    outputs, weights = np.empty((len(found), most, convex_set.size)), np.zeros((len(found), most))
+    outputs, weights = np.empty((len(found), most, sets.size)), np.zeros((len(found), most))
     for row, (own_outputs, own_weights) in enumerate(found):
         outputs[row] = own_outputs[0]
         outputs[row, : len(own_weights)] = own_outputs
         weights[row, : len(own_weights)] = own_weights
     outputs = outputs.reshape(*batch.batch_shape, most, *batch.shape)
-    dtype = common_dtype(convex_set, batch.dtype)
+    dtype = sets.output_dtype(batch.dtype)
     return outputs.astype(dtype, copy=False), weights.reshape(*batch.batch_shape, most)
 
 
@@ -90,7 +90,8 @@ def _mixtures(convex_set: ConvexSet, points: Floats, precision: float) -> NDArra
 def _decompose(convex_set: ConvexSet, points: Floats, precision: float) -> NDArray[np.object_]:
     """Peel outputs off each point, and search the hull for those that this does not use up."""
     tols = DEFAULT_TOL + precision * np.abs(points).sum(axis=1)
-    found = np.fromiter((_heaviest_first(*own) for own in peel(convex_set, points)), object)
+    peeled = peel(argmax_oracle(convex_set), output_system(convex_set), points)
+    found = np.fromiter((_heaviest_first(*own) for own in peeled), object)
     errors = np.abs([weights @ outputs for outputs, weights in found] - points).max(axis=1)
     is_empty = [not len(weights) for _, weights in found]
     if len(left := np.flatnonzero(~(errors <= tols) | is_empty)):
@@ -103,7 +104,9 @@ def _searched(convex_set: ConvexSet, points: Floats, tols: Floats) -> list[Mixtu
     """Project each point on the hull of the outputs, and return the vertices that this took."""
     from polyproj.solvers.min_norm.search import Search
 
-    search = Search(convex_set, points, np.ones(points.shape), np.zeros(points.shape, dtype=bool))
+    search = Search(
+        argmax_oracle(convex_set), points, np.ones(points.shape), np.zeros(points.shape, dtype=bool)
+    )
     search.run(np.arange(len(points)), 0.0)
     distances = np.abs(search.corrals.point - points).max(axis=1)
     missed = ~(distances <= tols)

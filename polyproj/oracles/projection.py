@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 from functools import partial
 from numbers import Real
-from typing import Any, Literal, overload
+from typing import Any, Literal, NamedTuple, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,13 +14,17 @@ from polyproj.core.chunks import thread_limit
 from polyproj.core.errors import InputError, InputTypeError
 from polyproj.core.geometry import Geometry, check_geometry
 from polyproj.core.lazy import is_lazy, refuse_options
-from polyproj.oracles.methods.siblings import solve
-from polyproj.sets.base import ConvexSet, as_points
-from polyproj.sets.batch import Sets, by_partition, by_shape, read_sets
-from polyproj.solvers.problem import METHOD_NAMES, Problem, Solution
+from polyproj.oracles.plan import run
+from polyproj.oracles.projection_methods import METHOD_NAMES, PROJECTION
+from polyproj.sets.base import ConvexSet
+from polyproj.sets.batch import SetBatch, Sets, by_partition, read_sets
+from polyproj.solvers.problem import Problem
 
 _METHOD_NAMES = np.array(METHOD_NAMES)
-# The number of rows, their shape and the geometry: what a warm start must have in common.
+_AMONG = {"auto": None, **{name: (name,) for name in METHOD_NAMES}}
+_AMONG["specialized"] = ("specialized", "blocks")
+_WITH_PINS = ("blocks", *METHOD_NAMES[1:])  # A registered projection knows only masks.
+# The number of examples, their shape and the geometry: what a warm start must have in common.
 _Origin = tuple[int, tuple[int, ...], Geometry]
 
 
@@ -42,6 +46,14 @@ class ProjectionInfo:
     method: NDArray[np.str_]
     residual: Floats
     _states: dict[_Origin, dict[Any, Any]] = field(repr=False)
+
+
+class Solution(NamedTuple):
+    """Flat projections, their residuals, and what a call on nearby scores may start from."""
+
+    points: Floats
+    residual: Floats
+    state: dict[Any, Any]
 
 
 @overload
@@ -130,45 +142,50 @@ def project(  # type: ignore[misc]
             partial(project, n_jobs=n_jobs, **options), convex_set, scores
         )
         return projections
-    convex_set, geometry = read_sets(convex_set), check_geometry(geometry)
-    tol, solver = _check_options(method, tol, solver)
-    states = {}
+    sets, geometry = read_sets(convex_set), check_geometry(geometry)
+    if tol is not None or solver is not None or method != "auto":
+        tol, solver = _check_options(method, tol, solver)
+    states: dict[_Origin, dict[Any, Any]] = {}
 
-    def run(own: ConvexSet, scores: ArrayLike) -> tuple[Any, ...]:
-        batch = as_points(own, scores, "scores", allow="masks")
-        problem = Problem(own, geometry, batch.rows, batch.masked, tol=tol, solver=solver)
-        origin = (len(batch.rows), own.shape, geometry)
-        state = {} if warm_start is None else _state_of(warm_start, origin)
+    def on_one_shape(sets: SetBatch, scores: ArrayLike) -> Any:
+        batch = sets.read(scores, "scores", "masks")
+        origin = (len(batch.rows), sets.shape, geometry)
+        warm = {} if warm_start is None else _state_of(warm_start, origin)
+        state = states[origin] = {}
+        problem = Problem(
+            batch.rows, geometry, batch.masked, warm, state, None, tol, solver, method
+        )
         with batch.reporting_positions():
-            solution = solve(problem, method, state)
-        states[origin] = solution.state
-        points, shape = _restored(batch, solution.points), batch.batch_shape
-        return points, solution.method.reshape(shape), solution.residual.reshape(shape)
+            points, residual, methods = run(PROJECTION, sets, problem, geometry, _AMONG[method])
+        points, shape = _restored(batch, points), batch.batch_shape
+        return (points, methods.reshape(shape), residual.reshape(shape)) if return_info else points
 
     with thread_limit(n_jobs):
-        points, methods, residual = by_shape(run, convex_set, scores=scores)
+        found = sets.by_shape(on_one_shape, scores=scores)
     if not return_info:
-        return points  # type: ignore[no-any-return]
+        return found  # type: ignore[no-any-return]
+    points, methods, residual = found
     names = _METHOD_NAMES[methods.ravel()].reshape(methods.shape)
     return points, ProjectionInfo(names, residual, states)
 
 
 def project_flat(
-    convex_set: ConvexSet,
+    sets: ConvexSet | SetBatch,
     scores: Floats,
     geometry: Geometry,
     *,
     tol: float | None = None,
-    warm: Solution | None = None,
+    warm: dict[Any, Any] | None = None,
     pinned: Floats | None = None,
 ) -> Solution:
-    """Project flat rows that are already validated.
+    """Project flat scores that are already validated.
 
-    `warm` is the last solution for the same rows. Where `pinned` is not NaN, it fixes the entry.
+    `warm` is the last `state` for the same examples. Where `pinned` is not NaN, it fixes the entry.
     """
     masked = bool(scores.min(initial=0.0) == -np.inf)
-    problem = Problem(convex_set, geometry, np.ascontiguousarray(scores), masked, pinned, tol)
-    return solve(problem, "auto", {} if warm is None else warm.state)
+    problem = Problem(np.ascontiguousarray(scores), geometry, masked, warm or {}, {}, pinned, tol)
+    found = run(PROJECTION, sets, problem, geometry, None if pinned is None else _WITH_PINS)
+    return Solution(found.points, found.residual, problem.states)
 
 
 def _restored(batch: Batch, points: Floats) -> NDArray[Any]:

@@ -84,6 +84,11 @@ class SetBatch(ABC):
     def by_shape(self, function: Callable[..., Any], /, **arguments: Any) -> Any:
         """Call ``function(sets, *arguments)`` on users' arrays, one shape at a time."""
 
+    def output_dtype(self, floating: Any = np.float64) -> np.dtype[Any]:
+        """Return the type in which users get outputs: int64 if all are whole, else `floating`."""
+        are_whole = all(template.traits.integer for template in self.templates)
+        return np.dtype(np.int64 if are_whole else floating)
+
     def read(self, values: Any, name: str, allow: Allowed = "finite") -> Batch:
         """Check and flatten an argument that `by_shape` has handed out."""
         return as_batch(values, self.shape, name, allow=allow)
@@ -93,7 +98,9 @@ class SetBatch(ABC):
         return self.map_groups(lambda own, *its: function(own.template, *its), *data, apart=True)
 
     @abstractmethod
-    def map_groups(self, function: Callable[..., Result], *data: Any, apart: bool = False) -> Result:
+    def map_groups(
+        self, function: Callable[..., Result], *data: Any, apart: bool = False
+    ) -> Result:
         """Call ``function(group, *its_data)`` for each group, or for each set if taken `apart`."""
 
 
@@ -122,7 +129,9 @@ class OneSet(SetBatch):
     def read(self, values: Any, name: str, allow: Allowed = "finite") -> Batch:
         return as_points(self._set, values, name, allow=allow)
 
-    def map_groups(self, function: Callable[..., Result], *data: Any, apart: bool = False) -> Result:
+    def map_groups(
+        self, function: Callable[..., Result], *data: Any, apart: bool = False
+    ) -> Result:
         return function(Group(slice(None), self._set), *data)
 
 
@@ -201,7 +210,9 @@ class SetList(SetBatch):
                 results.append(function(self.take(examples), *arguments.values()))
         return join(list(self.examples_by_shape.values()), results)
 
-    def map_groups(self, function: Callable[..., Result], *data: Any, apart: bool = False) -> Result:
+    def map_groups(
+        self, function: Callable[..., Result], *data: Any, apart: bool = False
+    ) -> Result:
         groups, results = self.distinct if apart else self.groups, []
         for group in groups:
             own = data if len(groups) == 1 else [take(each, group.examples) for each in data]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from polyproj.core.arrays import Ints
 from polyproj.core.errors import reporting_examples
-from polyproj.core.examples import Data
+from polyproj.core.examples import Data, first_array
 from polyproj.sets.base import ConvexSet
 
 
@@ -60,7 +60,7 @@ def over_blocks(
     for block in blocks:
         with block.reporting_parent_examples():
             results.append(function(block.set, block.gather(data)))
-    shape = (data[0] if isinstance(data, tuple) else data).shape
+    shape = first_array(data).shape
     if not isinstance(results[0], tuple):
         return _joined(blocks, results, shape, combine)
     fields = [_joined(blocks, parts, shape, combine) for parts in zip(*results, strict=True)]

@@ -1,18 +1,15 @@
 """Any convex set that CVXPY can state."""
 
-from polyproj.solvers.conic.system import Cone, ConicSystem
 from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from polyproj.core.arrays import Floats
 from polyproj.core.errors import InputError, InputTypeError
-from polyproj.dsl.system import Labels, LinearSystem
 from polyproj.sets.base import ConvexSet
+from polyproj.solvers.conic.system import Cone, ConicSystem
 
 
 class ConicSet(ConvexSet):

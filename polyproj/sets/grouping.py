@@ -133,5 +133,3 @@ def _gains_from_sharing(first: Polytope, n_members: int) -> bool:
     if n_members == 1 or first._linear_system().has_auxiliary:
         return False
     return n_members > _FEW_SETS or blocks_of(first) is None
-
-

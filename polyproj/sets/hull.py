@@ -1,5 +1,6 @@
 """The convex hull of a set of outputs."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +12,6 @@ from polyproj.core.arrays import Floats, as_batch, as_numbers, read_only
 from polyproj.core.errors import InputError, InputTypeError
 from polyproj.dsl.system import Labels, LinearSystem
 from polyproj.sets.base import ConvexSet, Traits, are_whole, check_is_set
-from dataclasses import replace
 
 
 class Hull(ConvexSet):
@@ -118,6 +118,11 @@ class HullOfSet(Hull):
 def outputs_owner(convex_set: ConvexSet) -> ConvexSet:
     """Return the set that was given to `Hull.of`, and any other set itself."""
     return convex_set.source if isinstance(convex_set, HullOfSet) else convex_set
+
+
+def has_no_source(convex_set: ConvexSet, _setting: object) -> str | None:
+    """Say why an oracle cannot ask the set that was given to `Hull.of`, or return None."""
+    return None if isinstance(convex_set, HullOfSet) else "its outputs are its own"
 
 
 def given_vertices(convex_set: ConvexSet) -> Floats | None:

@@ -75,5 +75,3 @@ def stacked(values: Any, examples: Ints, shape: tuple[int, ...], name: str) -> A
                 row=example,
             )
     return np.stack(items)
-
-

@@ -1,18 +1,16 @@
 """What a set's outputs are: whether it has any, of what kind, and their list if they are few."""
 
-import itertools
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from polyproj.core.arrays import Bools, Floats, as_numbers
+from polyproj.core.arrays import Bools, Floats
 from polyproj.core.errors import InfeasibleError, InputError, UnboundedError
 from polyproj.core.memo import per_set
 from polyproj.dsl.system import LinearSystem
-from polyproj.sets.blocks import Block, over_blocks
 from polyproj.sets.base import ConvexSet
+from polyproj.sets.blocks import Block, over_blocks
 from polyproj.sets.hull import averages_of, given_vertices, outputs_owner
 from polyproj.sets.polytope import Polytope
 from polyproj.sets.product import Product
@@ -53,11 +51,16 @@ def has_outputs(convex_set: ConvexSet) -> bool:
 def require_outputs(convex_set: ConvexSet) -> None:
     """Raise unless `argmax` and `decode` apply to the set."""
     if not has_outputs(convex_set):
-        raise InputError(
-            f"{type(outputs_owner(convex_set)).__name__} has no outputs to search: pass the set "
-            "of the outputs themselves, not one that only serves to project on, or give it an "
-            "argmax with register_argmax"
-        )
+        raise no_outputs(convex_set)
+
+
+def no_outputs(convex_set: ConvexSet) -> InputError:
+    """Return the error for a set that has no outputs."""
+    return InputError(
+        f"{type(outputs_owner(convex_set)).__name__} has no outputs to search: pass the set "
+        "of the outputs themselves, not one that only serves to project on, or give it an "
+        "argmax with register_argmax"
+    )
 
 
 def output_dtype(convex_set: ConvexSet, floating: Any = np.float64) -> np.dtype[Any]:
@@ -156,6 +159,11 @@ def plain_system(convex_set: ConvexSet) -> LinearSystem | None:
     return None if system is None or system.has_auxiliary else system
 
 
+def has_no_plain_system(convex_set: ConvexSet, _setting: object) -> str | None:
+    """Say why an oracle cannot evaluate the set's constraints at a point, or return None."""
+    return None if plain_system(convex_set) else "it has no constraints on its own entries alone"
+
+
 @per_set
 def _listed_hull(hull: ConvexSet) -> LinearSystem | None:
     outputs = list_outputs(hull, _MOST_AVERAGED)
@@ -200,5 +208,3 @@ def _combinations(factors: Sequence[Block], size: int, limit: int) -> Floats | N
             outputs = np.repeat(outputs, len(choices), axis=0)
             outputs[:, columns] = tiled
     return outputs
-
-

@@ -3,17 +3,18 @@
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from polyproj.core.errors import InputError
 from polyproj.dsl.axes import preview
 from polyproj.dsl.declaration import Declaration
 from polyproj.dsl.joining import side_by_side
 from polyproj.dsl.system import LinearSystem
+from polyproj.dsl.terms import offsets
 from polyproj.dsl.variables import Variable, new_key
 from polyproj.sets.base import ConvexSet, Traits, check_is_set
 from polyproj.sets.blocks import Block
 from polyproj.sets.equality import key_of
-from polyproj.dsl.terms import offsets
-import numpy as np
 from polyproj.sets.polytope import Polytope
 
 

@@ -1,18 +1,19 @@
 """The rows that the general methods work on: presolved, not empty, and fit for the geometry."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
 from polyproj.core.arrays import Bools, Floats
-from polyproj.core.errors import InfeasibleError, InputError, UnboundedError
+from polyproj.core.errors import InfeasibleError, InputError, UnboundedError, blaming
 from polyproj.core.geometry import Geometry
 from polyproj.core.memo import per_set
 from polyproj.dsl.system import LinearSystem
+from polyproj.solvers.family import Family
 from polyproj.solvers.newton import run_newton
 from polyproj.solvers.presolve import Presolved, presolve, presolve_limits
-from polyproj.solvers.family import Family
-from polyproj.solvers.problem import DEFAULT_TOL
+from polyproj.solvers.problem import DEFAULT_TOL, Problem
 
 _CLEARLY_POSITIVE = 1e-7
 _ZERO = 1e-13
@@ -86,6 +87,20 @@ def raise_if_empty(system: LinearSystem, zeroed: Bools | None = None) -> None:
     from polyproj.solvers.linear import conflicts
 
     conflicts.raise_if_empty(system, zeroed)
+
+
+def raise_if_infeasible(system: LinearSystem, problem: Problem, examples: Iterable[int]) -> None:
+    """Raise if the masks or pins of one of these examples leave nothing of the set."""
+    raise_if_empty(system)
+    for example in examples:
+        zeroed, own = problem.scores[example] == -np.inf, system
+        if problem.pinned is not None:
+            values = np.full(system.n_columns, np.nan)
+            values[: system.size] = problem.pinned[example]
+            lower, upper = np.fmax(system.lower, values), np.fmin(system.upper, values)
+            own = replace(system, lower=lower, upper=upper)
+        with blaming([example]):
+            raise_if_empty(own, zeroed if zeroed.any() else None)
 
 
 def _centre(system: LinearSystem, domain: Presolved, n_kl: int) -> Floats:

@@ -25,6 +25,7 @@ class Gibbs(NamedTuple):
 
 def over_list(outputs: Floats, scores: Floats) -> Gibbs:
     """Infer over flat outputs."""
+
     def infer(scores: Floats) -> Gibbs:
         masked = np.isinf(scores)
         values = np.where(masked, 0.0, scores) @ outputs.T
@@ -73,5 +74,3 @@ def require_some_output(possible: Bools) -> None:
         raise InfeasibleError(
             "the scores of -inf leave no output: mask fewer entries", row=int(np.argmin(possible))
         )
-
-

@@ -6,7 +6,6 @@ affinely independent. This uses up the point wherever the set's rows describe th
 outputs. Elsewhere it may reach a face that has no output, and stops there.
 """
 
-from polyproj.solvers.min_norm.oracle import Oracle
 from collections.abc import Iterator
 
 import numpy as np
@@ -15,6 +14,7 @@ from scipy import sparse
 from polyproj.core.arrays import Floats, Ints
 from polyproj.core.errors import reporting_examples
 from polyproj.dsl.system import LinearSystem
+from polyproj.solvers.min_norm.oracle import Oracle
 
 _ROUNDING = 1e-14
 

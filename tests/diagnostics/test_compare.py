@@ -3,10 +3,10 @@ import json
 import cvxpy as cp
 import numpy as np
 import pytest
+from polyproj.oracles.dispatch import METHODS
 
 import polyproj as pp
 from polyproj.diagnostics import timing
-from polyproj.oracles.dispatch import METHODS
 from polyproj.solvers.presolve import presolve
 from tests.diagnostics import sets
 

@@ -9,10 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from polyproj.oracles.routes import argmax_route
 from scipy.optimize import LinearConstraint, linprog, milp
 
 import polyproj as pp
-from polyproj.oracles.routes import argmax_route
 from tests.linear.support import large_set, market_split
 
 

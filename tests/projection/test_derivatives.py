@@ -3,9 +3,9 @@ import itertools
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from polyproj.oracles.derivatives import jacobian
 
 import polyproj as pp
-from polyproj.oracles.derivatives import jacobian
 from polyproj.oracles.projection import project_flat
 from tests.projection.forms import GENERAL_SETS, GEOMETRIES, simplex
 

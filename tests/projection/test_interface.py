@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from polyproj.oracles.methods import polyhedral
 
 import polyproj as pp
-from polyproj.oracles.methods import polyhedral
 from polyproj.solvers.conic import polyhedral_model as conic_model
 from tests.projection.forms import GENERAL_SETS
 

@@ -9,9 +9,9 @@ from scipy.optimize import brentq
 from scipy.special import entr, softmax
 
 import polyproj as pp
-from polyproj.solvers.conic.system import Cone
 from polyproj.solvers.conic.model import ConesModel
 from polyproj.solvers.conic.shapes import project_on_dual, violation
+from polyproj.solvers.conic.system import Cone
 
 
 def ball(size=3):

@@ -1,23 +1,28 @@
 """The hull of permutation matrices."""
 
-import numpy as np
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
-import math
+
+import numpy as np
+
 from polyproj import kernels
-from polyproj.core.arrays import EPSILON, Bools, Floats, Ints
-from polyproj.core.chunks import run_chunks, run_kernel
+from polyproj.core.arrays import Bools, Floats, Ints
+from polyproj.core.chunks import run_chunks
 from polyproj.core.geometry import GEOMETRIES
-from polyproj.dsl.axes import as_declared
-from polyproj.sets.base import Traits, are_whole
-from polyproj.sets.registry import Match, register_argmax, register_marginals, register_projection, register_recognizer, register_vjp
-from polyproj.solvers.gibbs import Gibbs, in_chunks, over_one_hots, require_some_output, softmax
-from polyproj.solvers.structure.canonical import ROUNDING, Canonical
-from polyproj.solvers.structure.runs import alike, equal_rows, rank_in_group
 from polyproj.dsl.axes import AxisLike, preview, read_axis
 from polyproj.dsl.variables import binary
+from polyproj.sets.base import Traits
 from polyproj.sets.polytope import Polytope
+from polyproj.sets.registry import (
+    Match,
+    register_argmax,
+    register_projection,
+    register_recognizer,
+)
+from polyproj.solvers.structure.canonical import Canonical
+from polyproj.solvers.structure.runs import alike, rank_in_group
 
 _PASSES = 20  # Over the matrix, in a typical solve.
 
@@ -134,5 +139,3 @@ def _every_line_sums_to_one(form: Canonical, is_vertical: Bools, m: Ints) -> Boo
     one_left_out = (form.n_rows == 2 * m - 1) & form.all_rows(exact)
     holds: Bools = ((form.n_rows == 2 * m) & tight) | one_left_out
     return holds
-
-

@@ -1,34 +1,28 @@
 """Tag sequences, encoded by their transitions."""
 
-import numpy as np
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any
-import math
-from polyproj import kernels
-from polyproj.core.arrays import EPSILON, Bools, Floats, Ints
-from polyproj.core.chunks import run_chunks, run_kernel
-from polyproj.core.geometry import GEOMETRIES
-from polyproj.dsl.axes import as_declared
-from polyproj.sets.base import Traits, are_whole
-from polyproj.sets.registry import Match, register_argmax, register_marginals, register_projection, register_recognizer, register_vjp
-from polyproj.solvers.gibbs import Gibbs, in_chunks, over_one_hots, require_some_output, softmax
-from polyproj.solvers.structure.canonical import ROUNDING, Canonical
-from polyproj.solvers.structure.runs import alike, equal_rows, rank_in_group
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from polyproj.core.arrays import Ints, as_batch, as_numbers, readable
+from polyproj import kernels
+from polyproj.core.arrays import Floats, Ints, as_batch, as_numbers, readable
+from polyproj.core.chunks import run_chunks
 from polyproj.core.errors import InputError
 from polyproj.core.frames import aligned
-from polyproj.dsl.axes import AxisLike, preview, read_axis
+from polyproj.core.geometry import GEOMETRIES
+from polyproj.dsl.axes import AxisLike, as_declared, preview, read_axis
 from polyproj.dsl.declaration import Declaration
 from polyproj.dsl.variables import Variable, new_key
-from polyproj.sets.base import ConvexSet
+from polyproj.sets.base import ConvexSet, Traits
 from polyproj.sets.polytope import Polytope
+from polyproj.sets.registry import (
+    register_argmax,
+    register_marginals,
+    register_projection,
+)
+from polyproj.solvers.gibbs import Gibbs, require_some_output
 
 _PASSES = 20  # Over the trellis, in a typical solve.
 

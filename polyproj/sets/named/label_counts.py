@@ -1,21 +1,7 @@
 """Label sets encoded together with their size, in which F1 is affine."""
 
-import numpy as np
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any
-import math
-from polyproj import kernels
-from polyproj.core.arrays import EPSILON, Bools, Floats, Ints
-from polyproj.core.chunks import run_chunks, run_kernel
-from polyproj.core.geometry import GEOMETRIES
-from polyproj.dsl.axes import as_declared
-from polyproj.sets.base import Traits, are_whole
-from polyproj.sets.registry import Match, register_argmax, register_marginals, register_projection, register_recognizer, register_vjp
-from polyproj.solvers.gibbs import Gibbs, in_chunks, over_one_hots, require_some_output, softmax
-from polyproj.solvers.structure.canonical import ROUNDING, Canonical
-from polyproj.solvers.structure.runs import alike, equal_rows, rank_in_group
 import itertools
+import math
 from fractions import Fraction
 from typing import Any
 
@@ -23,14 +9,19 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
-from polyproj.core.arrays import Ints, as_batch, as_numbers
+from polyproj.core.arrays import EPSILON, Floats, Ints, as_batch, as_numbers
+from polyproj.core.chunks import run_chunks
 from polyproj.core.errors import InputError
 from polyproj.core.frames import aligned
 from polyproj.dsl.axes import AxisLike, preview, read_axis
 from polyproj.dsl.rules import between
 from polyproj.dsl.sizes import require_few_entries
 from polyproj.dsl.variables import binary
+from polyproj.sets.base import Traits
 from polyproj.sets.polytope import Polytope
+from polyproj.sets.registry import (
+    register_argmax,
+)
 
 _MOST_COEFFICIENTS = 50_000_000
 

@@ -1,33 +1,33 @@
 """The hull of the rearrangements of a vector."""
 
-import numpy as np
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any
 import math
-from polyproj import kernels
-from polyproj.core.arrays import EPSILON, Bools, Floats, Ints
-from polyproj.core.chunks import run_chunks, run_kernel
-from polyproj.core.geometry import GEOMETRIES
-from polyproj.dsl.axes import as_declared
-from polyproj.sets.base import Traits, are_whole
-from polyproj.sets.registry import Match, register_argmax, register_marginals, register_projection, register_recognizer, register_vjp
-from polyproj.solvers.gibbs import Gibbs, in_chunks, over_one_hots, require_some_output, softmax
-from polyproj.solvers.structure.canonical import ROUNDING, Canonical
-from polyproj.solvers.structure.runs import alike, equal_rows, rank_in_group
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from polyproj.core.arrays import Floats
+from polyproj import kernels
+from polyproj.core.arrays import Bools, Floats, Ints
+from polyproj.core.chunks import run_kernel
 from polyproj.core.errors import InputError
+from polyproj.core.geometry import GEOMETRIES
 from polyproj.dsl.axes import preview
 from polyproj.dsl.declaration import Declaration
 from polyproj.dsl.operands import as_constant
 from polyproj.dsl.system import LinearSystem
 from polyproj.dsl.variables import binary, real
-from polyproj.sets.base import ConvexSet
+from polyproj.sets.base import ConvexSet, Traits, are_whole
+from polyproj.sets.registry import (
+    Match,
+    register_argmax,
+    register_projection,
+    register_recognizer,
+    register_vjp,
+)
+from polyproj.solvers.structure.canonical import ROUNDING, Canonical
+from polyproj.solvers.structure.runs import alike, equal_rows
 
 _MOST_AUXILIARY_COLUMNS = 4_000_000
 

@@ -1,23 +1,22 @@
 """All arrays of one shape."""
 
-import numpy as np
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
-import math
-from polyproj import kernels
-from polyproj.core.arrays import EPSILON, Bools, Floats, Ints
-from polyproj.core.chunks import run_chunks, run_kernel
-from polyproj.core.geometry import GEOMETRIES
-from polyproj.dsl.axes import as_declared
-from polyproj.sets.base import Traits, are_whole
-from polyproj.sets.registry import Match, register_argmax, register_marginals, register_projection, register_recognizer, register_vjp
-from polyproj.solvers.gibbs import Gibbs, in_chunks, over_one_hots, require_some_output, softmax
-from polyproj.solvers.structure.canonical import ROUNDING, Canonical
-from polyproj.solvers.structure.runs import alike, equal_rows, rank_in_group
+
+import numpy as np
+
+from polyproj.core.arrays import Bools, Floats
 from polyproj.dsl.axes import ShapeLike
 from polyproj.dsl.variables import describe_axes, real
 from polyproj.sets.polytope import Polytope
+from polyproj.sets.registry import (
+    Match,
+    register_projection,
+    register_recognizer,
+    register_vjp,
+)
+from polyproj.solvers.structure.canonical import Canonical
 
 
 class Reals(Polytope):

@@ -1,24 +1,17 @@
 """The hull of the square matrices with one-hot rows."""
 
-import numpy as np
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
-import math
-from polyproj import kernels
-from polyproj.core.arrays import EPSILON, Bools, Floats, Ints
-from polyproj.core.chunks import run_chunks, run_kernel
-from polyproj.core.geometry import GEOMETRIES
-from polyproj.dsl.axes import as_declared
-from polyproj.sets.base import Traits, are_whole
-from polyproj.sets.registry import Match, register_argmax, register_marginals, register_projection, register_recognizer, register_vjp
-from polyproj.solvers.gibbs import Gibbs, in_chunks, over_one_hots, require_some_output, softmax
-from polyproj.solvers.structure.canonical import ROUNDING, Canonical
-from polyproj.solvers.structure.runs import alike, equal_rows, rank_in_group
-from polyproj.sets.named.simplex import register_simplices, simplices_in
+
+from polyproj.core.arrays import Bools
 from polyproj.dsl.axes import AxisLike, preview, read_axis
 from polyproj.dsl.variables import binary
+from polyproj.sets.base import Traits
+from polyproj.sets.named.simplex import register_simplices, simplices_in
 from polyproj.sets.polytope import Polytope
+from polyproj.sets.registry import Match, register_recognizer
+from polyproj.solvers.structure.canonical import Canonical
 
 
 class RowStochastic(Polytope):

@@ -1,23 +1,30 @@
 """The hull of one-hot vectors."""
 
-import numpy as np
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
-import math
+
+import numpy as np
+
 from polyproj import kernels
-from polyproj.core.arrays import EPSILON, Bools, Floats, Ints
-from polyproj.core.chunks import run_chunks, run_kernel
+from polyproj.core.arrays import Bools, Floats, Ints
+from polyproj.core.chunks import run_kernel
 from polyproj.core.geometry import GEOMETRIES
-from polyproj.dsl.axes import as_declared
-from polyproj.sets.base import Traits, are_whole
-from polyproj.sets.registry import Match, register_argmax, register_marginals, register_projection, register_recognizer, register_vjp
-from polyproj.solvers.gibbs import Gibbs, in_chunks, over_one_hots, require_some_output, softmax
-from polyproj.solvers.structure.canonical import ROUNDING, Canonical
-from polyproj.solvers.structure.runs import alike, equal_rows, rank_in_group
 from polyproj.dsl.axes import AxisLike, read_axis
 from polyproj.dsl.variables import binary, describe_axes
+from polyproj.sets.base import Traits
 from polyproj.sets.polytope import Polytope
+from polyproj.sets.registry import (
+    Match,
+    register_argmax,
+    register_marginals,
+    register_projection,
+    register_recognizer,
+    register_vjp,
+)
+from polyproj.solvers.gibbs import over_one_hots
+from polyproj.solvers.structure.canonical import Canonical
+from polyproj.solvers.structure.runs import alike
 
 
 class Simplex(Polytope):

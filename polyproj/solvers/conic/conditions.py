@@ -12,8 +12,8 @@ from scipy.sparse.linalg import splu
 
 from polyproj.core.arrays import EPSILON, Floats
 from polyproj.core.geometry import Geometry, free_point
-from polyproj.solvers.conic.system import ConicSystem
 from polyproj.solvers.conic.shapes import project_on_dual, violation
+from polyproj.solvers.conic.system import ConicSystem
 
 Answer = tuple[Floats, Floats]  # All the variables, and the multipliers.
 

@@ -8,9 +8,9 @@ import numpy as np
 from polyproj.core.arrays import Floats
 from polyproj.core.errors import InfeasibleError, InputError
 from polyproj.core.memo import per_set
-from polyproj.solvers.conic.system import ConicSystem
 from polyproj.solvers.conic.conditions import Answer, Conditions
 from polyproj.solvers.conic.model import ConesModel, Objective
+from polyproj.solvers.conic.system import ConicSystem
 from polyproj.solvers.problem import NO_POINT_LEFT, Problem
 
 _NEAR, _INSIDE = 1e-3, 1e-9

@@ -9,10 +9,10 @@ import numpy as np
 from polyproj.core.arrays import Floats
 from polyproj.core.errors import InputError
 from polyproj.core.geometry import Geometry
-from polyproj.solvers.conic.system import Cone, ConicSystem
 from polyproj.solvers.conic.conditions import Answer
 from polyproj.solvers.conic.polyhedral_model import compile_problem, solve_tightly
 from polyproj.solvers.conic.shapes import unpacking
+from polyproj.solvers.conic.system import Cone, ConicSystem
 
 Objective = Geometry | Literal["distance", "linear"]
 

@@ -1,26 +1,19 @@
 """The generic method: CVXPY finds the answer, and Newton steps from its multipliers refine it."""
 
-from polyproj.core.examples import take
-
 import numpy as np
 
 from polyproj.core.arrays import EPSILON, Floats
-from polyproj.core.errors import InfeasibleError
+from polyproj.core.examples import take
 from polyproj.core.geometry import Geometry, free_point
 from polyproj.core.limits import Limits
 from polyproj.core.memo import per_set
 from polyproj.dsl.system import LinearSystem
 from polyproj.kernels.polyhedral.matrix import WIDE_ROW
-from polyproj.sets.base import ConvexSet
-from polyproj.sets.cones import ConicSet
-from polyproj.sets.hull import averages_of, outputs_owner
-from polyproj.sets.outputs import list_outputs
+from polyproj.solvers.conic.polyhedral_model import ConicModel
 from polyproj.solvers.domain import domain_of
 from polyproj.solvers.newton import run_newton
 from polyproj.solvers.presolve import Presolved
-from polyproj.solvers.problem import DEFAULT_TOL, Attempt, Problem
-
-from polyproj.solvers.conic.polyhedral_model import ConicModel
+from polyproj.solvers.problem import DEFAULT_TOL, Problem
 
 _AUXILIARY_UNIT = 2.0**6
 _PROXIMAL_ROUNDS = 20

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from polyproj.core.arrays import Floats
-from polyproj.solvers.conic.system import Cone
 from polyproj.solvers.conic.smooth import project_from_outside
+from polyproj.solvers.conic.system import Cone
 
 _TINY = 1e-12
 

@@ -40,5 +40,3 @@ class ConicSystem:
         matrix, far = self.matrix.sorted_indices(), np.full(self.matrix.shape[1], np.inf)
         integer = np.zeros(len(far), dtype=bool)
         return LinearSystem(matrix, row_lower, self.offset, -far, far, integer, self.size, Labels())
-
-

@@ -4,14 +4,10 @@ import numpy as np
 
 from polyproj.core.arrays import Bools, Floats, read_only
 from polyproj.core.chunks import run_chunks
-from polyproj.core.errors import reporting_examples
 from polyproj.core.limits import Limits
-from polyproj.dsl.system import LinearSystem
 from polyproj.kernels.polyhedral.jacobian import allocate, multiply_batch
 from polyproj.kernels.polyhedral.matrix import Matrix
-from polyproj.solvers.derivatives import lifted
 from polyproj.solvers.derivatives.projected import Projected
-from polyproj.solvers.presolve import presolve
 
 
 def multiply(matrix: Matrix, limits: Limits, at: Projected) -> tuple[Floats, Bools]:

@@ -6,14 +6,13 @@ Tilting across the directions found so far finds the rest, and never misses one.
 reaches a vertex off the face was too long, and is shortened.
 """
 
-from polyproj.solvers.min_norm.oracle import Oracle
 import numpy as np
 
 from polyproj.core.arrays import EPSILON, Floats
 from polyproj.core.errors import InputError, reporting_examples
-from polyproj.core.memo import per_set
-from polyproj.solvers.derivatives.projected import Projected
 from polyproj.core.examples import take
+from polyproj.solvers.derivatives.projected import Projected
+from polyproj.solvers.min_norm.oracle import Oracle
 
 _TILT = 1e-6  # Of the set's width.
 _NOISE = 1e-13  # Of the scores, the point and the width, in the normal.

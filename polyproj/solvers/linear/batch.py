@@ -34,11 +34,15 @@ def maximize_batch(
         left = np.arange(len(scores[chunk]))
         if fits_tableau(system):
             search = _compiled_search(system, relax)
-            found, proved = search.maximize(scores[chunk], limits and limits.take(chunk), time_limit)
+            found, proved = search.maximize(
+                scores[chunk], limits and limits.take(chunk), time_limit
+            )
             points[chunk], left = found[:, : system.size], left[~proved]
         for row in (first + left).tolist():
             try:
-                answer = _by_highs(system, scores[row], limits and limits.take(row), relax, time_limit)
+                answer = _by_highs(
+                    system, scores[row], limits and limits.take(row), relax, time_limit
+                )
             except PolyprojError as error:
                 error.row = row
                 raise

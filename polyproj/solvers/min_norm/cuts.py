@@ -4,12 +4,12 @@ Where outputs have both signs, an entry can be 0 in their average and in none of
 linear program in their weights, and the argmax finds each output that would improve it.
 """
 
-from polyproj.solvers.min_norm.oracle import Oracle
 import numpy as np
 
 from polyproj.core.arrays import Bools, Floats
-from polyproj.core.errors import SolverError, reporting_examples
+from polyproj.core.errors import SolverError
 from polyproj.solvers.min_norm.fixed import nearest
+from polyproj.solvers.min_norm.oracle import Oracle
 
 _TOL = 1e-10
 _ROUNDS_PER_ENTRY = 1000

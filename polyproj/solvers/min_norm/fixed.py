@@ -5,14 +5,14 @@ other cuts through the hull: it gets a heavy weight, and the method of multiplie
 """
 
 from collections.abc import Callable
-from polyproj.solvers.problem import NO_POINT_LEFT
-from polyproj.solvers.min_norm.oracle import Oracle
+
 import numpy as np
 
 from polyproj.core.arrays import EPSILON, Bools, Floats, Ints
-from polyproj.core.errors import InfeasibleError, reporting_examples
-from polyproj.core.memo import per_set
+from polyproj.core.errors import InfeasibleError
+from polyproj.solvers.min_norm.oracle import Oracle
 from polyproj.solvers.min_norm.search import Search, Supports
+from polyproj.solvers.problem import NO_POINT_LEFT
 
 _WEIGHT, _HEAVIEST = 2.0**10, 2.0**36
 _MAX_UPDATES = 60
@@ -22,7 +22,12 @@ _LARGE = 1e5
 
 
 def nearest(
-    oracle: Oracle, scores: Floats, fixed: Floats, tol: float, start: Supports | None, allowance: Callable[[], float] | None = None
+    oracle: Oracle,
+    scores: Floats,
+    fixed: Floats,
+    tol: float,
+    start: Supports | None,
+    allowance: Callable[[], float] | None = None,
 ) -> tuple[Floats, Floats, Supports]:
     """Return the projections, their residuals and their vertices. NaN in `fixed` is free."""
     zeroed = fixed == 0
@@ -83,5 +88,3 @@ def _without_offset(oracle: Oracle, scores: Floats, free: Bools) -> Floats:
     shifted = scores.copy()
     shifted[large] -= np.where(near.sum(axis=1, keepdims=True) > 1, weakest, 0.0)
     return shifted
-
-

@@ -1,7 +1,7 @@
 """A hull that is known by its argmax, and what a few calls reveal about it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -23,12 +23,15 @@ class Oracle:
     is_binary : bool
         Whether all outputs are 0/1.
     known_nonnegative : ndarray of bool, of shape (size,)
+    identity : object
+        Marks the warm starts that are this hull's, and can be pickled with them.
     """
 
     name: str
     argmax: Callable[[Floats], Floats]
     is_binary: bool
     known_nonnegative: Bools
+    identity: object = field(default_factory=object)
 
     @property
     def size(self) -> int:

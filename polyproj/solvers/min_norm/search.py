@@ -1,19 +1,17 @@
 """Wolfe's algorithm on a batch: one call to the argmax per round, for all unfinished rows."""
 
-from polyproj.solvers.min_norm.oracle import Oracle
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from polyproj.core.arrays import EPSILON, Bools, Floats, Ints
 from polyproj.core.chunks import run_chunks
-from polyproj.core.errors import InputError, reporting_examples
-from polyproj.core.memo import per_set
+from polyproj.core.errors import reporting_examples
 from polyproj.kernels.wolfe.corral import Corral
 from polyproj.kernels.wolfe.rounds import advance, restart
-from collections.abc import Callable
-from polyproj.solvers.newton import LEAST_WORK, work_allowance
-from polyproj.solvers.presolve import presolve
+from polyproj.solvers.min_norm.oracle import Oracle
+from polyproj.solvers.newton import LEAST_WORK
 
 _PART_ENTRIES = 1 << 24
 _USUAL_VERTICES = 128

@@ -1,0 +1,201 @@
+"""The ways to find the best output of a set."""
+
+import weakref
+from typing import NamedTuple
+
+import numpy as np
+
+from polyproj.core.arrays import Bools, Floats, all_true
+from polyproj.core.errors import (
+    InfeasibleError,
+    PolyprojError,
+    SolverError,
+    reporting_examples,
+)
+from polyproj.core.examples import put, take
+from polyproj.core.memo import per_set
+from polyproj.oracles.plan import Method, Operation, Split, run
+from polyproj.sets.base import ConvexSet, is_built_in
+from polyproj.sets.batch import SetBatch
+from polyproj.sets.hull import Hull, has_no_source, outputs_owner
+from polyproj.sets.outputs import (
+    few_outputs,
+    is_binary,
+    no_outputs,
+    output_system,
+    registered_outputs,
+)
+from polyproj.sets.recognition import blocks_of
+from polyproj.sets.registry import registered
+from polyproj.solvers.family import Members
+from polyproj.solvers.linear.batch import maximize_batch
+from polyproj.solvers.linear.checks import relaxed
+from polyproj.solvers.linear.conflicts import explain_empty
+from polyproj.solvers.linear.enumeration import are_outputs
+from polyproj.solvers.listed import OutputList
+from polyproj.solvers.min_norm.oracle import Oracle
+
+
+class Objective(NamedTuple):
+    """Flat scores to maximise, with the options of `argmax`."""
+
+    scores: Floats
+    relax: bool = False
+    time_limit: float | None = None
+
+
+class Best(NamedTuple):
+    """Flat outputs, and by how much the value of each may fall short of the best."""
+
+    outputs: Floats
+    gaps: Floats
+
+
+def maximize(sets: ConvexSet | SetBatch, objective: Objective) -> Best:
+    """Run the plan for `argmax`."""
+    best: Best = run(ARGMAX, sets, objective, objective.relax)
+    return best
+
+
+def argmax_flat(sets: ConvexSet | SetBatch, scores: Floats, *, relax: bool = False) -> Floats:
+    """Return the best output for each example's flat scores, as float64."""
+    return maximize(sets, Objective(scores, relax)).outputs
+
+
+@per_set
+def argmax_oracle(convex_set: ConvexSet) -> Oracle:
+    """Return the set's argmax for the solvers that need nothing else. It keeps no set alive."""
+    reference, system = weakref.ref(convex_set), output_system(convex_set)
+    nonnegative = np.full(convex_set.size, convex_set.traits.nonnegative)
+    if system is not None:
+        nonnegative |= system.lower[: system.size] >= 0
+
+    def best(scores: Floats) -> Floats:
+        alive = reference()
+        assert alive is not None
+        return argmax_flat(alive, scores)
+
+    return Oracle(convex_set._kind.__name__, best, is_binary(convex_set), nonnegative)
+
+
+def _not_averages(convex_set: ConvexSet, relax: bool) -> str | None:
+    if not relax:
+        return "it is not relaxed"
+    by_argmax = registered("argmax", convex_set) and output_system(convex_set) is None
+    return None if by_argmax or isinstance(convex_set, Hull) else "it has constraints to relax"
+
+
+def _over_averages(convex_set: ConvexSet, objective: Objective) -> tuple[Best, None]:
+    """Maximise over the hull of the outputs. An output is best, unless a mask cuts across."""
+    from polyproj.solvers.min_norm.cuts import best_average
+
+    masked, system = objective.scores == -np.inf, output_system(convex_set)
+    objective = objective._replace(relax=False)
+    if not masked.any() or (system is not None and not system.integer.any()):
+        return maximize(convex_set, objective), None
+    best, oracle = _nothing(objective), argmax_oracle(convex_set)
+    is_cut = (masked & ~oracle.never_negative).any(axis=1)
+    with reporting_examples(uncut := np.flatnonzero(~is_cut)):
+        put(best, uncut, maximize(convex_set, take(objective, uncut)))
+    for example in np.flatnonzero(is_cut):
+        with reporting_examples([example]):
+            best.outputs[example] = best_average(oracle, objective.scores[example])
+    return best, None
+
+
+def _on_source(hull: ConvexSet, objective: Objective) -> tuple[Best, None]:
+    return maximize(outputs_owner(hull), objective), None
+
+
+def _not_registered(convex_set: ConvexSet, relax: bool) -> str | None:
+    if not registered("argmax", convex_set):
+        return "no argmax is registered"
+    system = output_system(convex_set) if relax and not convex_set.traits.own_hull else None
+    return "its relaxation may have other vertices" if system and system.integer.any() else None
+
+
+def _by_registered(convex_set: ConvexSet, objective: Objective) -> tuple[Best, Bools | None]:
+    """Call the set's own argmax. Users' answers are checked against what their set states."""
+    scores = objective.scores
+    outputs = registered_outputs(convex_set, scores)
+    valid = np.isfinite(outputs)
+    if scores.min() == -np.inf:
+        valid &= (scores > -np.inf) | (outputs == 0)
+    if not is_built_in(convex_set):
+        if convex_set.traits.integer:
+            valid &= outputs == np.rint(outputs)
+        if (system := output_system(convex_set)) and not system.has_auxiliary:
+            valid &= are_outputs(system, np.where(valid, outputs, 0.0))[:, None]
+    return Best(outputs, np.zeros(len(scores))), None if all_true(valid) else valid.all(axis=1)
+
+
+def _not_listed(convex_set: ConvexSet, relax: bool) -> str | None:
+    if relax:
+        return "it is relaxed"
+    return "its outputs are not listed" if few_outputs(convex_set) is None else None
+
+
+def _by_listing(
+    convex_set: ConvexSet, objective: Objective, members: Members | None = None
+) -> tuple[Best, None]:
+    outputs = _output_list(convex_set).best(objective.scores, members)
+    return Best(outputs, np.zeros(len(outputs))), None
+
+
+@per_set
+def _output_list(convex_set: ConvexSet) -> OutputList:
+    outputs = few_outputs(convex_set)
+    assert outputs is not None
+    return OutputList(outputs)
+
+
+def _no_program(convex_set: ConvexSet, _relax: bool) -> str | None:
+    return "no constraints define its outputs" if output_system(convex_set) is None else None
+
+
+def _by_solver(
+    convex_set: ConvexSet, objective: Objective, members: Members | None = None
+) -> tuple[Best, None]:
+    scores, relax, time_limit = objective
+    system, limits = output_system(convex_set), members.limits if members else None
+    assert system is not None
+    found = maximize_batch(system, scores, relax=relax, time_limit=time_limit, limits=limits)
+    return Best(*found), None
+
+
+def _nothing(objective: Objective) -> Best:
+    return Best(np.empty(objective.scores.shape), np.zeros(len(objective.scores)))
+
+
+def _no_answer(convex_set: ConvexSet, objective: Objective, best: Best) -> PolyprojError:
+    source = f"the argmax of {type(convex_set).__name__}"
+    if np.isneginf(objective.scores[0]).any():
+        message = f"{source} finds no output with the masked entries at 0: mask fewer entries"
+        return InfeasibleError(message, row=0)
+    fault = "NaN or inf"
+    if np.isfinite(best.outputs[0]).all():
+        fault = "a fraction, though its traits say integer"
+    return SolverError(f"{source} returned {fault}: it must return an output", row=0)
+
+
+def _name_conflict(convex_set: ConvexSet, objective: Objective, example: int) -> None:
+    if (system := output_system(convex_set)) and outputs_owner(convex_set) is convex_set:
+        zeroed = np.isneginf(objective.scores[example])
+        system = relaxed(system) if objective.relax else system
+        raise explain_empty(system, zeroed, row=example) from None
+
+
+ARGMAX = Operation(
+    methods=(
+        Method("averages", _not_averages, _over_averages),
+        Method("source", has_no_source, _on_source),
+        Method("specialized", _not_registered, _by_registered),
+        Split(blocks_of, combine=np.add),
+        Method("listed", _not_listed, _by_listing, takes_limits=True, is_fallback=False),
+        Method("solver", _no_program, _by_solver, takes_limits=True),
+    ),
+    nothing=_nothing,
+    refusal=lambda convex_set, *_: no_outputs(convex_set),
+    failure=_no_answer,
+    restate=_name_conflict,
+)

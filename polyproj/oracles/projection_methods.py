@@ -1,0 +1,254 @@
+"""The ways to project on a set."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from polyproj.core.arrays import Bools, Floats, all_true
+from polyproj.core.errors import InfeasibleError, InputError, SolverError, reporting_examples
+from polyproj.core.geometry import Geometry
+from polyproj.core.limits import Limits
+from polyproj.oracles.argmax_methods import argmax_oracle
+from polyproj.oracles.plan import Method, Operation, Plan, Split
+from polyproj.sets.base import ConvexSet
+from polyproj.sets.cones import ConicSet
+from polyproj.sets.hull import Hull
+from polyproj.sets.outputs import has_outputs, no_outputs, system_of
+from polyproj.sets.polytope import Polytope
+from polyproj.sets.recognition import blocks_of
+from polyproj.sets.registry import flat_result, registered, shaped
+from polyproj.solvers.domain import (
+    domain_of,
+    family_domain,
+    raise_if_infeasible,
+    require_nonnegative,
+)
+from polyproj.solvers.family import Members
+from polyproj.solvers.newton import run_newton, work_allowance
+from polyproj.solvers.presolve import presolve
+from polyproj.solvers.problem import DEFAULT_TOL, Attempt, Problem
+
+METHOD_NAMES = ("specialized", "polyhedral", "oracle", "cvxpy")
+_CVXPY_TOL = 1e-6
+_FORCED_EFFORT = 100.0  # A method that the user chose has no other to hand an example to.
+
+
+class Projections(NamedTuple):
+    """Flat points, their residuals, and the method of each as its place in `METHOD_NAMES`."""
+
+    points: Floats
+    residual: Floats
+    method: NDArray[np.int8]
+
+
+def _not_registered(convex_set: ConvexSet, geometry: Geometry) -> str | None:
+    if registered("projection", convex_set, geometry):
+        return None
+    return (
+        f"no {geometry} projection is registered for {convex_set._kind.__name__}, "
+        "and it is not recognised as a named set"
+    )
+
+
+def _by_registered(convex_set: ConvexSet, problem: Problem, start: Floats | None) -> Attempt:
+    """Call the set's own projection, and check what can be checked of its answer at no cost."""
+    found = registered("projection", convex_set, problem.geometry)
+    assert found is not None
+    scores, finished = shaped(convex_set, problem.scores), None
+    if found.iterative:
+        tol, start = problem.tol or DEFAULT_TOL, None if start is None else start.copy()
+        answer, residual, start = found.function(convex_set, scores, tol, start)
+        finished = residual <= tol
+    else:
+        answer, residual = found.function(convex_set, scores), np.zeros(len(scores))
+    points = flat_result("projection", convex_set, answer, len(scores))
+    valid = np.isfinite(points)
+    if problem.masked:
+        valid &= (problem.scores > -np.inf) | (points == 0)
+    if not all_true(valid):
+        finished = valid.all(axis=1) & (finished is None or finished)
+    return Attempt(points, residual, finished, start)
+
+
+def _no_plain_rows(convex_set: ConvexSet, _geometry: Geometry) -> str | None:
+    if (system := convex_set._linear_system()) is None:
+        return "the set is not given by linear constraints"
+    return "the set's constraints use auxiliary variables" if system.has_auxiliary else None
+
+
+def _by_newton(
+    convex_set: Polytope, problem: Problem, start: Floats | None, members: Members | None = None
+) -> Attempt:
+    """Run the compiled dual Newton solver, from the multipliers in `start`."""
+    if members is None:
+        domain = domain_of(convex_set._linear_system(), problem.geometry)
+        limits = domain.limits
+    else:
+        domain = family_domain(members.family, problem.geometry)
+        limits = domain.limits.take(members.numbers)
+    if problem.masked or problem.pinned is not None:
+        limits = Limits(*problem.tighten(limits.lower, limits.upper), *limits[2:])
+    n_kl, tol = convex_set.size if problem.geometry == "kl" else 0, problem.tol or DEFAULT_TOL
+    effort = 1.0 if problem.method == "auto" else _FORCED_EFFORT
+    points, residual, multipliers = run_newton(
+        domain.matrix, limits, n_kl, problem.finite_scores(), tol, start, effort
+    )
+    finished = residual <= tol
+    if members is not None:
+        finished &= domain.consistent[members.numbers]
+    return Attempt(points, residual, finished, multipliers)
+
+
+def no_argmax_hull(convex_set: ConvexSet, geometry: Geometry) -> str | None:
+    """Say why the set cannot be projected on through its argmax alone, or return None."""
+    if geometry != "euclidean":
+        return "projecting through an argmax serves the Euclidean geometry only"
+    if not has_outputs(convex_set):
+        return "the set has no argmax"
+    if not convex_set.traits.own_hull:
+        return "the set's constraints may allow more than the hull of its outputs, Hull.of(set)"
+    return None
+
+
+def _by_wolfe(convex_set: ConvexSet, problem: Problem, start: Any) -> Attempt:
+    """Run Wolfe's minimum-norm-point algorithm, from the vertices in `start` if they are its own."""
+    from polyproj.solvers.min_norm.fixed import nearest
+    from polyproj.solvers.min_norm.search import parts
+
+    oracle, tol = argmax_oracle(convex_set), problem.tol or DEFAULT_TOL
+    scores = problem.finite_scores()
+    lower, upper = problem.tighten(*np.full((2, *scores.shape), np.nan))
+    if (clashes := (lower > upper).any(axis=1)).any():
+        message = "an entry is both masked and observed to be non-zero: unmask it"
+        raise InfeasibleError(message, row=int(clashes.argmax()))
+    allowance = partial(_cvxpy_work, convex_set) if problem.method == "auto" else None
+    starts = start[1] if start is not None and start[0] is oracle.identity else {}
+    points, residual, supports = np.empty(scores.shape), np.empty(len(scores)), {}
+    for chunk in parts(*scores.shape):
+        with reporting_examples(chunk):
+            points[chunk], residual[chunk], supports[chunk.start] = nearest(
+                oracle, scores[chunk], lower[chunk], tol, starts.get(chunk.start), allowance
+            )
+    finished = (residual <= tol) & np.isfinite(points).all(axis=1)
+    return Attempt(points, residual, finished, (oracle.identity, supports))
+
+
+def _cvxpy_work(convex_set: ConvexSet) -> float:
+    """Return the work after which CVXPY should have an example; inf if it cannot take the set."""
+    system = system_of(convex_set)
+    return np.inf if system is None else work_allowance(presolve(system).matrix)
+
+
+def _no_constraints(convex_set: ConvexSet, _geometry: Geometry) -> str | None:
+    has_some = isinstance(convex_set, ConicSet) or system_of(convex_set)
+    return None if has_some else "the set has no constraints that CVXPY could be given"
+
+
+def _by_cvxpy(convex_set: ConvexSet, problem: Problem, _start: None) -> Attempt:
+    from polyproj.solvers.conic.cones import project_on_cones
+    from polyproj.solvers.conic.polyhedra import project_on_rows
+
+    tol = problem.tol or _CVXPY_TOL
+    if isinstance(convex_set, ConicSet):
+        points, residual = project_on_cones(problem, convex_set._conic_system)
+    else:
+        system = system_of(convex_set)
+        assert system is not None
+        points, residual = project_on_rows(problem, system, tol)
+    return Attempt(points, residual, residual <= tol)
+
+
+def _method(name: str, obstacle: Any, attempt: Callable[..., Attempt], **options: bool) -> Method:
+    """Return a method that hands `attempt` its warm start, and keeps its state for the next."""
+    number = np.array([METHOD_NAMES.index(name)], np.int8)
+
+    def solve(
+        convex_set: ConvexSet, problem: Problem, *members: Members
+    ) -> tuple[Projections, Bools | None]:
+        # Calls that look alike, as on two blocks of one shape, are told apart by their order.
+        key = name, convex_set._kind.__name__, problem.scores.shape
+        earlier, states = problem.warm.get(key, ()), problem.states.setdefault(key, [])
+        start = earlier[len(states)] if len(states) < len(earlier) else None
+        points, residual, finished, state = attempt(convex_set, problem, start, *members)
+        states.append(state)
+        if finished is not None and all_true(finished):
+            finished = None
+        if finished is not None and not members:
+            _raise_if_infeasible(convex_set, problem, np.flatnonzero(~finished))
+        return Projections(points, residual, number.repeat(len(points))), finished
+
+    return Method(name, obstacle, solve, **options)
+
+
+def _raise_if_infeasible(convex_set: ConvexSet, problem: Problem, examples: Any) -> None:
+    if (problem.masked or problem.pinned is not None) and (system := system_of(convex_set)):
+        raise_if_infeasible(system, problem, examples)
+
+
+def _name_conflict(convex_set: ConvexSet, problem: Problem, example: int) -> None:
+    if blocks_of(convex_set):  # A block does not know the user's names.
+        _raise_if_infeasible(convex_set, problem, [example])
+
+
+def _require_domain(convex_set: ConvexSet, geometry: Geometry) -> None:
+    if geometry == "kl" and not convex_set.traits.nonnegative and isinstance(convex_set, Polytope):
+        require_nonnegative(convex_set._linear_system())
+
+
+def _refusal(convex_set: ConvexSet, problem: Problem, refused: Plan) -> InputError:
+    kind, geometry, method = convex_set._kind.__name__, problem.geometry, problem.method
+    if method != "auto":
+        reason = refused.obstacles[method]
+        return InputError(f"method={method!r} does not apply: {reason}. Use method='auto'")
+    if problem.pinned is not None:
+        return InputError(
+            f"partly observed targets need constraints or, in the Euclidean geometry, an argmax, "
+            f"which this {kind} lacks"
+        )
+    if not isinstance(convex_set, Hull):
+        return InputError(
+            f"no method projects on {kind} with geometry={geometry!r}: register one with "
+            f"@register_projection({kind}, geometry={geometry!r}), or subclass Polytope. "
+            "For the Euclidean geometry, register_argmax is enough"
+        )
+    if not has_outputs(convex_set):
+        return no_outputs(convex_set)
+    return InputError(
+        "geometry='kl' needs the vertices of a hull, and these cannot be listed: use "
+        "geometry='euclidean', or project on the set that was given to Hull.of"
+    )
+
+
+def _failure(_convex_set: ConvexSet, _problem: Problem, left: Projections) -> SolverError:
+    others = f", and on {len(left.points) - 1} more" if len(left.points) > 1 else ""
+    residual = f" (residual {left.residual[0]:.1e})" if 0 < left.residual[0] < np.inf else ""
+    return SolverError(
+        f"method {METHOD_NAMES[left.method[0]]!r} found no projection that passes the checks on "
+        f"this example{residual}{others}: scale the scores down, loosen tol, or try another method "
+        "or solver",
+        row=0,
+    )
+
+
+def _nothing(problem: Problem) -> Projections:
+    n = len(problem.scores)
+    return Projections(problem.scores.copy(), np.zeros(n), np.zeros(n, np.int8))
+
+
+PROJECTION = Operation(
+    methods=(
+        _method("specialized", _not_registered, _by_registered),
+        Split(blocks_of, combine=np.maximum),
+        _method("polyhedral", _no_plain_rows, _by_newton, takes_limits=True),
+        _method("oracle", no_argmax_hull, _by_wolfe),
+        _method("cvxpy", _no_constraints, _by_cvxpy),
+    ),
+    nothing=_nothing,
+    refusal=_refusal,
+    failure=_failure,
+    check=_require_domain,
+    restate=_name_conflict,
+)
