@@ -9,22 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from polyproj.core.arrays import Bools, Floats, as_batch, as_numbers
-from polyproj.core.errors import InputError
+from polyproj.core.errors import InputError, blaming
 from polyproj.core.lazy import is_lazy
 from polyproj.decoding.fitting import Fit, fit_function
-from polyproj.decoding.per_example import PerExampleLoss
-from polyproj.decoding.target import TargetLoss, bound_loss
-from polyproj.oracles.maximization import argmax_flat, restore_outputs
-from polyproj.sets.base import ConvexSet, as_points
-from polyproj.sets.batch import (
-    PerExample,
-    Sets,
-    blaming,
-    by_partition,
-    by_shape,
-    in_entry_orders,
-    read_sets,
-)
+from polyproj.decoding.target import TargetLoss, bound_loss, for_each_set
+from polyproj.oracles.argmax_methods import argmax_flat
+from polyproj.oracles.maximization import restore_outputs
+from polyproj.sets.base import ConvexSet
+from polyproj.sets.batch import SetBatch, SetList, Sets, by_partition, read_sets
 from polyproj.sets.outputs import require_outputs
 
 
@@ -69,16 +61,18 @@ def decode(
     >>> pp.decode(pp.Simplex(2), [0.8, 0.2], costs)
     array([0, 1])
     """
-    convex_set = read_sets(convex_set)
-    loss = _loss_of(convex_set, target_loss)
-    allowed = in_entry_orders(convex_set, allowed, "allowed")
+    sets = read_sets(convex_set)
+    loss = for_each_set(sets, target_loss, functools.partial(_loss_of, target_loss=target_loss))
+    allowed = sets.aligned(allowed, "allowed")
     if is_lazy(marginals) or is_lazy(allowed):
-        return _decode_lazily(convex_set, marginals, loss, allowed)
-    if isinstance(convex_set, PerExample):
-        allowed = _mask_of_each(allowed, convex_set)
+        return _decode_lazily(sets, marginals, loss, allowed)
+    if isinstance(sets, SetList):
+        allowed = _mask_of_each(allowed, sets)
 
-    def run(own: ConvexSet, marginals: ArrayLike, allowed: ArrayLike | None) -> NDArray[Any]:
-        batch = as_points(own, marginals, "marginals")
+    def on_one_shape(
+        own: SetBatch, marginals: ArrayLike, allowed: ArrayLike | None
+    ) -> NDArray[Any]:
+        batch = own.read(marginals, "marginals")
         with batch.reporting_positions():
             scores = _scores(loss._for_shape(own.shape), batch.rows)
             if allowed is not None:
@@ -86,18 +80,16 @@ def decode(
                 scores[~mask.reshape(scores.shape)] = -np.inf
             return restore_outputs(own, batch, argmax_flat(own, scores))
 
-    outputs: NDArray[Any] = by_shape(run, convex_set, marginals=marginals, allowed=allowed)
+    outputs: NDArray[Any] = sets.by_shape(on_one_shape, marginals=marginals, allowed=allowed)
     return outputs
 
 
-def _decode_lazily(
-    convex_set: ConvexSet, marginals: Any, loss: TargetLoss, allowed: Any
-) -> NDArray[Any]:
+def _decode_lazily(sets: SetBatch, marginals: Any, loss: TargetLoss, allowed: Any) -> NDArray[Any]:
     function = functools.partial(decode, target_loss=loss)
     masks = {"allowed": allowed}
-    if not is_lazy(allowed) and np.ndim(allowed) <= len(getattr(convex_set, "shape", ())):
+    if not is_lazy(allowed) and np.ndim(allowed) <= len(getattr(sets, "shape", ())):
         function, masks = functools.partial(function, allowed=allowed), {}  # The same in all rows.
-    outputs: NDArray[Any] = by_partition(function, convex_set, marginals, **masks)
+    outputs: NDArray[Any] = by_partition(function, sets, marginals, **masks)
     return outputs
 
 
@@ -108,8 +100,6 @@ def _scores(loss: TargetLoss, marginals: Floats) -> Floats:
 
 
 def _loss_of(convex_set: ConvexSet, target_loss: Any) -> TargetLoss:
-    if isinstance(convex_set, PerExample):
-        return PerExampleLoss.built(convex_set, target_loss, lambda own: _loss_of(own, target_loss))
     require_outputs(convex_set)
     is_function = callable(target_loss) and not isinstance(target_loss, TargetLoss)
     if not is_function:
@@ -141,7 +131,7 @@ def _remembered_fit(key: _FitKey) -> Fit:
     return fit_function(key.set, key.function)
 
 
-def _mask_of_each(allowed: Any, sets: PerExample) -> Any:
+def _mask_of_each(allowed: Any, sets: SetList) -> Any:
     """Broadcast a list of masks item by item, and a lone mask to sets of different shapes."""
     is_list = isinstance(allowed, list | tuple) and len(allowed) == len(sets)
     if not (is_list and all(map(np.iterable, allowed))):
@@ -150,7 +140,7 @@ def _mask_of_each(allowed: Any, sets: PerExample) -> Any:
         allowed = [allowed] * len(sets)
     masks = []
     for row, mask in enumerate(allowed):
-        with blaming(np.array([row])):
+        with blaming([row]):
             masks.append(_read_mask(mask, sets[row].shape))
     return masks
 

@@ -15,11 +15,9 @@ from polyproj.core.memo import per_set
 from polyproj.decoding import encodings
 from polyproj.decoding.affine import AffineOffset, F1Costs, Parts, RankCosts
 from polyproj.decoding.tokens import wrong_tags
+from polyproj.oracles.argmax_methods import argmax_flat
 from polyproj.sets.base import ConvexSet
 from polyproj.sets.hull import outputs_owner
-from polyproj.sets.named.chain import Chain
-from polyproj.sets.named.order_simplex import OrderSimplex
-from polyproj.sets.named.permutahedron import Permutahedron
 from polyproj.sets.outputs import is_binary
 
 _ONE_HOT = "one-hot outputs, as in Simplex(n_classes)"
@@ -30,11 +28,8 @@ _OTHER_LOSSES = "a name, a function of (y_true, y_pred) or a TargetLoss"
 
 def default_name(convex_set: ConvexSet) -> str:
     """Return the name of the loss that ``target_loss=None`` stands for."""
-    convex_set = outputs_owner(convex_set)
-    if isinstance(convex_set, Permutahedron):
-        return "spearman"
-    if isinstance(convex_set, Chain) or is_binary(convex_set):
-        return "hamming"
+    if convex_set.traits.target_loss or is_binary(convex_set):
+        return convex_set.traits.target_loss or "hamming"
     raise InputError(
         "there is no default target loss, as the outputs are not 0/1 arrays of binary variables: "
         f"pass target_loss, as {_OTHER_LOSSES}"
@@ -62,7 +57,7 @@ def named_parts(convex_set: ConvexSet, name: str) -> Parts:
 
 def cost_parts(convex_set: ConvexSet, costs: Any) -> Parts:
     """Return the loss of a cost matrix ``[true, predicted]`` on one-hot or ordered classes."""
-    costs = aligned_pairs(costs, _class_names(convex_set), "the cost matrix")
+    costs = aligned_pairs(costs, outputs_owner(convex_set)._class_names, "the cost matrix")
     matrix = as_numbers(costs, "a cost matrix").astype(np.float64)
     if not np.isfinite(matrix).all():
         raise InputError("a cost matrix must be finite: rule classes out with allowed= instead")
@@ -86,11 +81,6 @@ def ndcg_parts(
     """Return 1 − NDCG, with the usual discounts or gains where none are given."""
     named_parts(convex_set, name)  # Checks the name and the encoding.
     return _ndcg_of(convex_set.shape[0], name, discounts, gains)
-
-
-def _class_names(convex_set: ConvexSet) -> tuple[Any, ...] | None:
-    owner = outputs_owner(convex_set)
-    return owner._classes if isinstance(owner, OrderSimplex) else owner.names
 
 
 def _misfit(convex_set: ConvexSet, what: str, encoding: str) -> InputError:
@@ -120,7 +110,7 @@ def _differing_entries(fits: Callable[[ConvexSet], bool]) -> "_Builder":
 
 
 def _hamming(convex_set: ConvexSet, name: str) -> Parts | None:
-    build = wrong_tags if isinstance(convex_set, Chain) else _differing_entries(is_binary)
+    build = wrong_tags if convex_set._encoding == "sequences" else _differing_entries(is_binary)
     return build(convex_set, name)
 
 
@@ -145,8 +135,9 @@ def _displacement(m: int, name: str) -> Parts:
 
 
 def _spearman(convex_set: ConvexSet, name: str) -> Parts | None:
-    if isinstance(convex_set, Permutahedron):
-        return Parts(-2.0, 0.0, 2 * float(convex_set.weights @ convex_set.weights), name)
+    if convex_set._encoding == "rearrangements":  # All have the same length.
+        (output,) = argmax_flat(convex_set, np.zeros((1, convex_set.size)))
+        return Parts(-2.0, 0.0, 2 * float(output @ output), name)
     return _on_matrices(_displacement)(convex_set, name)
 
 

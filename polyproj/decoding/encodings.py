@@ -8,9 +8,9 @@ from scipy import sparse
 
 from polyproj.core.arrays import Floats, Ints
 from polyproj.decoding.ceilings import ceilings
-from polyproj.oracles.maximization import argmax_flat
+from polyproj.oracles.argmax_methods import argmax_flat
 from polyproj.sets.base import ConvexSet
-from polyproj.sets.named.label_counts import LabelCounts, count_rows
+from polyproj.sets.named.label_counts import count_rows
 from polyproj.sets.named.pairwise_orders import triangle_rows
 from polyproj.sets.outputs import is_binary, output_system
 
@@ -50,8 +50,8 @@ def is_pairwise_orders(convex_set: ConvexSet) -> bool:
 
 def column_counts(convex_set: ConvexSet) -> Ints | None:
     """Return the count of each column, if each output is a label set in the column of its count."""
-    if isinstance(convex_set, LabelCounts):
-        return convex_set._column_counts
+    if convex_set._encoding == "label counts":
+        return np.asarray(convex_set._column_counts)  # type: ignore[attr-defined]
     if not _is_binary(convex_set, n_axes=2):
         return None
     n_labels, n_columns = convex_set.shape

@@ -16,14 +16,12 @@ from polyproj.decoding.encodings import always_between
 from polyproj.decoding.sampling import outputs_with_neighbours
 from polyproj.decoding.target import TargetLoss
 from polyproj.decoding.tokens import TokenCosts
-from polyproj.oracles.maximization import argmax_flat
+from polyproj.oracles.argmax_methods import ARGMAX, argmax_flat
 from polyproj.oracles.membership import contains_flat
+from polyproj.oracles.plan import plan
 from polyproj.oracles.projection import project_flat
-from polyproj.oracles.routes import argmax_route
 from polyproj.sets.base import ConvexSet, check_is_set
-from polyproj.sets.named.birkhoff import Birkhoff
-from polyproj.sets.named.label_counts import LabelCounts
-from polyproj.sets.named.permutahedron import Permutahedron
+from polyproj.sets.hull import outputs_owner
 from polyproj.sets.outputs import has_outputs, is_binary, is_output, list_outputs
 from polyproj.sets.polytope import Polytope
 
@@ -166,15 +164,16 @@ def _sigma(convex_set: ConvexSet, V: Any, euclidean: bool) -> tuple[float, bool]
 
 def _representatives(convex_set: ConvexSet, V: Any) -> Floats | None:
     """Return outputs among which ‖Vᵀy‖ is largest: all, or one of each kind up to relabelling."""
-    if isinstance(convex_set, Permutahedron) and isinstance(V, float):
-        return convex_set.weights[None]
-    if type(convex_set) is Birkhoff and isinstance(V, RankCosts):
-        return np.eye(convex_set.m).reshape(1, -1)
-    if type(convex_set) is LabelCounts and isinstance(V, F1Costs):
-        labels = np.arange(convex_set.n_labels) < convex_set._column_counts[:, None]
-        return convex_set.from_labels(labels).reshape(len(labels), -1).astype(np.float64)
-    if isinstance(V, TokenCosts):  # Every sequence has the same norm.
+    encoding = convex_set._encoding
+    is_symmetric = (
+        (encoding == "rearrangements" and isinstance(V, float))
+        or (encoding == "permutation matrices" and isinstance(V, RankCosts))
+        or isinstance(V, TokenCosts)
+    )
+    if is_symmetric:  # Every output has the same norm.
         return argmax_flat(convex_set, np.zeros((1, convex_set.size)))
+    if encoding == "label counts" and isinstance(V, F1Costs):  # One output for each count.
+        return argmax_flat(convex_set, np.tile(np.eye(len(V.counts)), V.n_labels))
     if isinstance(V, LinearOperator) and not isinstance(V, RankCosts | F1Costs):
         return None  # A user's operator need not know its transpose.
     return list_outputs(convex_set, _MAX_LISTED)
@@ -200,7 +199,7 @@ def _sigma_by_entry(convex_set: ConvexSet, V: Any, euclidean: bool) -> tuple[flo
 
 def _peaks(convex_set: ConvexSet, directions: Floats) -> tuple[Floats, bool]:
     """Bound ⟨direction, y⟩ over outputs with no integer program; say if the top one is attained."""
-    relax = argmax_route(convex_set).name == "solver"
+    relax = plan(outputs_owner(convex_set), ARGMAX, False).name == "solver"
     points = argmax_flat(convex_set, directions, relax=relax)
     values = np.einsum("ij,ij->i", directions, points)
     return values, not relax or bool(is_output(convex_set, points[[values.argmax()]].round(9))[0])

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import qr
 
 from polyproj.core.arrays import Floats
-from polyproj.oracles.maximization import argmax_flat
+from polyproj.oracles.argmax_methods import argmax_flat
 from polyproj.sets.base import ConvexSet
 from polyproj.sets.outputs import is_binary, is_output
 from polyproj.sets.polytope import Polytope

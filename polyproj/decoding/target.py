@@ -1,5 +1,6 @@
 """The loss that predictions are judged on."""
 
+import copy
 import math
 from collections.abc import Callable
 from functools import partial
@@ -11,14 +12,16 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator
 
 from polyproj.core.arrays import Floats, Ints, as_batch, as_numbers
-from polyproj.core.errors import InputError, InputTypeError
-from polyproj.core.frames import aligned
+from polyproj.core.errors import InputError, InputTypeError, blaming
+from polyproj.core.examples import by_label, join
+from polyproj.core.frames import aligned, axis_labels
 from polyproj.decoding.affine import AffineOffset, Parts, times
 from polyproj.decoding.catalogue import cost_parts, default_name, named_parts, ndcg_parts
 from polyproj.decoding.fitting import fit_function
 from polyproj.dsl.axes import AxisNames
 from polyproj.sets.base import ConvexSet, axis_names
-from polyproj.sets.batch import PerExample, Sets, read_sets
+from polyproj.sets.batch import SetBatch, SetList, Sets, read_sets
+from polyproj.sets.list_input import require_one_each, stacked
 from polyproj.sets.outputs import require_outputs
 
 
@@ -115,21 +118,8 @@ class TargetLoss:
         >>> float(footrule(np.eye(3), np.eye(3)[::-1]))
         4.0
         """
-        if isinstance(convex_set := read_sets(convex_set), PerExample):
-            from polyproj.decoding.per_example import PerExampleLoss
-
-            build = partial(cls.of, target_loss=target_loss, discounts=discounts, gains=gains)
-            return PerExampleLoss.built(convex_set, target_loss, build)
-        require_outputs(convex_set)
-        if discounts is None and gains is None:
-            parts = _parts(convex_set, target_loss)
-        elif isinstance(target_loss, str) and target_loss.startswith("ndcg"):
-            parts = ndcg_parts(convex_set, target_loss, discounts, gains)
-        else:
-            raise InputError("discounts and gains belong to the target loss 'ndcg' alone")
-        loss = bound_loss(parts, convex_set.shape)
-        loss._axis_names = axis_names(convex_set)
-        return loss
+        build = partial(_built, target_loss=target_loss, discounts=discounts, gains=gains)
+        return for_each_set(read_sets(convex_set), target_loss, build)
 
     def __call__(self, y_true: ArrayLike, y_pred: ArrayLike) -> Any:
         """Return the loss of each pair, for arrays ``(..., *shape)`` whose batches broadcast."""
@@ -172,12 +162,12 @@ class TargetLoss:
         """Return c(y) for each flat row y."""
         return self._offsets(rows, rows.shape[1:] if self.shape is None else self.shape)
 
-    def _for_rows(self, rows: Ints | slice) -> "TargetLoss":
-        """Return the loss of some rows of a batch: itself, unless there is a set per example."""
+    def _take(self, examples: Ints | slice) -> "TargetLoss":
+        """Return the loss of some examples: itself, unless each has its own set."""
         return self
 
     def _for_shape(self, shape: tuple[int, ...]) -> "TargetLoss":
-        """Return the loss of those rows whose sets have this shape."""
+        """Return the loss of those examples whose sets have this shape."""
         return self
 
     def _offsets(self, rows: Floats, shape: tuple[int, ...]) -> Floats:
@@ -208,6 +198,96 @@ class TargetLoss:
 
     def __repr__(self) -> str:
         return f"<TargetLoss {self.name}: {self.verification}>"
+
+
+class PerExampleLoss(TargetLoss):
+    """A target loss for each example, which `build` makes in the encoding of its set."""
+
+    def __init__(self, sets: SetList, build: "Builder", *, by_names: bool) -> None:
+        self._sets, self._which = sets, np.zeros(len(sets), dtype=np.int64)
+        self._losses: list[TargetLoss] = []
+        if by_names:  # Sets that are solved together may still name their classes differently.
+            numbers: dict[Any, int] = {}
+            keys = zip(sets.grouping.kind, (each._class_names for each in sets), strict=True)
+            for examples in by_label(np.array([numbers.setdefault(k, len(numbers)) for k in keys])):
+                self._add(examples, sets[examples[0]], build)
+        for group in sets.groups if len(sets) and not by_names else ():
+            try:
+                self._add(group.examples, group.template, build)
+            except InputError:
+                if group.members is None:
+                    raise
+                for member in sets.take(group.examples).distinct:  # It may still fit each of them.
+                    self._add(group.examples[member.examples], member.template, build)
+        self.shape = getattr(sets, "shape", None)
+        self.name = self._losses[0].name if self._losses else "custom"
+        self.verification = f"built for each of {len(sets)} sets"
+
+    def __call__(self, y_true: ArrayLike, y_pred: ArrayLike) -> Any:
+        """Return the loss of each example."""
+
+        def on_one_shape(sets: SetList, true: Any, predicted: Any) -> Floats:
+            require_one_each(sets, predicted, "y_pred")
+            predicted = stacked(predicted, np.arange(len(sets)), sets.shape, "y_pred")
+            return self._for_shape(sets.shape)._each(TargetLoss.__call__, true, predicted)
+
+        return self._sets.by_shape(on_one_shape, y_true=y_true, y_pred=y_pred)
+
+    def costs(self, rows: Floats) -> Floats:
+        """Return Vu + b for each flat row u."""
+        return self._each(TargetLoss.costs, rows).reshape(rows.shape)
+
+    def _offset(self, rows: Floats) -> Floats:
+        return self._each(TargetLoss._offset, rows)
+
+    def _take(self, examples: Ints | slice) -> "PerExampleLoss":
+        loss = copy.copy(self)
+        loss._sets, loss._which = self._sets.take(examples), self._which[examples]
+        return loss
+
+    def _for_shape(self, shape: tuple[int, ...]) -> "PerExampleLoss":
+        examples = self._sets.examples_by_shape.get(shape) if self._sets.is_ragged else None
+        return self if examples is None else self._take(examples)
+
+    def _add(self, examples: Ints, convex_set: ConvexSet, build: "Builder") -> None:
+        with blaming(examples):
+            self._losses.append(build(convex_set))
+        self._which[examples] = len(self._losses) - 1
+
+    def _each(self, method: Callable[..., Floats], *arrays: Any) -> Floats:
+        groups, results = by_label(self._which), []
+        for examples in groups:
+            with blaming(examples):
+                loss = self._losses[self._which[examples[0]]]
+                results.append(method(loss, *(array[examples] for array in arrays)))
+        return np.asarray(join(groups, results)) if groups else np.zeros(0)
+
+
+Builder = Callable[[ConvexSet], TargetLoss]
+
+
+def for_each_set(sets: SetBatch, target_loss: Any, build: Builder) -> TargetLoss:
+    """Return what `build` makes of each set, or `target_loss` if it is that already."""
+    if not isinstance(sets, SetList):
+        return build(sets[0])
+    if not isinstance(target_loss, PerExampleLoss):
+        return PerExampleLoss(sets, build, by_names=bool(axis_labels(target_loss)))
+    if [each.shape for each in target_loss._sets] != [each.shape for each in sets]:
+        raise InputError("the target loss was built for another list of sets: build it anew")
+    return target_loss
+
+
+def _built(convex_set: ConvexSet, target_loss: Any, discounts: Any, gains: Any) -> TargetLoss:
+    require_outputs(convex_set)
+    if discounts is None and gains is None:
+        parts = _parts(convex_set, target_loss)
+    elif isinstance(target_loss, str) and target_loss.startswith("ndcg"):
+        parts = ndcg_parts(convex_set, target_loss, discounts, gains)
+    else:
+        raise InputError("discounts and gains belong to the target loss 'ndcg' alone")
+    loss = bound_loss(parts, convex_set.shape)
+    loss._axis_names = axis_names(convex_set)
+    return loss
 
 
 def bound_loss(parts: Parts, shape: tuple[int, ...]) -> TargetLoss:

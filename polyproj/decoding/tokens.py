@@ -8,7 +8,6 @@ from polyproj.core.arrays import Floats
 from polyproj.decoding.affine import Parts
 from polyproj.decoding.encodings import always_between
 from polyproj.sets.base import ConvexSet
-from polyproj.sets.named.chain import Chain
 from polyproj.sets.outputs import is_binary
 
 
@@ -33,7 +32,7 @@ def wrong_tags(convex_set: ConvexSet, name: str) -> Parts | None:
     if len(convex_set.shape) != 3 or convex_set.shape[1] != convex_set.shape[2]:
         return None
     length, n_tags = convex_set.shape[:2]
-    if not isinstance(convex_set, Chain):
+    if convex_set._encoding != "sequences":
         steps = sparse.kron(sparse.eye_array(length), np.ones((1, n_tags**2)), format="csr")
         if not (is_binary(convex_set) and always_between(convex_set, 1, steps, 1)):
             return None

@@ -12,32 +12,32 @@ from polyproj.core.arrays import Bools, Floats
 from polyproj.core.errors import OutsideSetError, reporting_examples
 from polyproj.oracles.membership import contains_flat
 from polyproj.oracles.projection import project_flat
-from polyproj.oracles.recognition import blocks_of, is_own_hull
-from polyproj.oracles.routes import few_outputs
 from polyproj.sets.base import ConvexSet
-from polyproj.sets.batch import by_set, covering_sets
+from polyproj.sets.batch import SetBatch
+from polyproj.sets.blocks import over_blocks
 from polyproj.sets.hull import Hull
-from polyproj.sets.outputs import is_binary, is_output, output_system
+from polyproj.sets.outputs import few_outputs, is_binary, is_output, output_system
+from polyproj.sets.recognition import blocks_of
 
 
-def attainable(convex_set: ConvexSet, targets: Floats, tol: float, precision: float) -> Bools:
+def attainable(sets: SetBatch, targets: Floats, tol: float, precision: float) -> Bools:
     """Return False for the rows, all points of the set, that are no average of its outputs.
 
     Only whole rows are judged, and only those of 0 and 1 where the outputs are too many to list.
     Soft ones, such as another model's projections, may lie anywhere in the set.
     """
-    if not any(_in_doubt(each, targets).any() for each in covering_sets(convex_set)):
+    if not any(_in_doubt(each, targets).any() for each in sets.templates):
         return np.ones(len(targets), dtype=bool)
-    return by_set(partial(_in_hull, tol=tol, precision=precision), convex_set, targets)
+    return sets.map(partial(_in_hull, tol=tol, precision=precision), targets)
 
 
-def nearest_attainable(convex_set: ConvexSet, targets: Floats) -> Floats:
+def nearest_attainable(sets: SetBatch, targets: Floats) -> Floats:
     """Return the average of outputs that is nearest to each row."""
 
     def nearest(own: ConvexSet, rows: Floats) -> Floats:
         return project_flat(Hull.of(own), rows, "euclidean").points
 
-    return by_set(nearest, convex_set, targets)
+    return sets.map(nearest, targets)
 
 
 def require_attained(flags: Bools, remedy: str) -> None:
@@ -53,7 +53,7 @@ def require_attained(flags: Bools, remedy: str) -> None:
 
 def _in_doubt(convex_set: ConvexSet, targets: Floats) -> Bools:
     """Return which points of the set might lie outside the hull of its outputs."""
-    if is_own_hull(convex_set):
+    if convex_set.traits.own_hull:
         return np.zeros(len(targets), dtype=bool)
     if (system := output_system(convex_set)) is None:
         return np.ones(len(targets), dtype=bool)
@@ -67,10 +67,8 @@ def _in_hull(convex_set: ConvexSet, targets: Floats, tol: float, precision: floa
     if not len(rows):
         return fits
     if blocks := blocks_of(convex_set):
-        for block in blocks:
-            with reporting_examples(len(block.columns).__rfloordiv__):
-                parts = _in_hull(block.set, block.gather(targets), tol, precision)
-            fits &= parts.reshape(len(targets), -1).all(axis=1)
+        in_hull = partial(_in_hull, tol=tol, precision=precision)
+        fits = over_blocks(blocks, in_hull, targets, np.logical_and)
     elif few_outputs(convex_set) is not None:
         with reporting_examples(rows):
             fits[rows] = contains_flat(Hull.of(convex_set), targets[rows], tol, precision)

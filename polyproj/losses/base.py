@@ -21,8 +21,7 @@ from polyproj.losses.targets import (
     unrounded,
 )
 from polyproj.oracles.projection import project_flat
-from polyproj.sets.base import ConvexSet, as_points
-from polyproj.sets.batch import Sets, by_shape, read_sets
+from polyproj.sets.batch import SetBatch, Sets, read_sets
 
 _REMEDY = "correct the target, or use a set that holds it"
 _AMPLIFICATION = 10.0  # A point within a tolerance of each row may be farther from the set.
@@ -36,12 +35,14 @@ class Evaluation:
     ----------
     values : ndarray of shape (n,)
     gradients : ndarray of shape (n, size)
+    marginals : ndarray of shape (n, size), or None for a loss that is not smooth
     warm : object
         What speeds up the next evaluation of the same rows, at nearby scores.
     """
 
     values: Floats
     gradients: Floats
+    marginals: Floats | None = None
     warm: Any = None
 
 
@@ -55,8 +56,13 @@ class SurrogateLoss(ABC):
     _accepts_unobserved: ClassVar[bool] = False
 
     def __init__(self, convex_set: Sets, /, *, check_targets: bool = True) -> None:
-        self.set = read_sets(convex_set)
+        self._sets = read_sets(convex_set)
         self.check_targets = check_targets
+
+    @property
+    def set(self) -> Any:
+        """The set, or the sequence of sets."""
+        return self._sets.given
 
     def __call__(self, scores: ArrayLike, Y: ArrayLike) -> NDArray[Any]:
         """Return the loss of each example; see `value_and_grad`."""
@@ -80,20 +86,20 @@ class SurrogateLoss(ABC):
             A list, like `scores` and `Y`, for a list of sets that differ in shape.
         """
 
-        def run(own: ConvexSet, scores: ArrayLike, Y: ArrayLike) -> Any:
-            return self._on(own)._value_and_grad(scores, Y)
+        def on_one_shape(sets: SetBatch, scores: ArrayLike, Y: ArrayLike) -> Any:
+            return self._on(sets)._value_and_grad(scores, Y)
 
-        Y = encoded_for_each(self.set, keeping_precision(by_name(self.set, Y)))
-        values, gradients = by_shape(run, self.set, scores=scores, Y=Y)
+        Y = encoded_for_each(self._sets, keeping_precision(by_name(self._sets, Y)))
+        values, gradients = self._sets.by_shape(on_one_shape, scores=scores, Y=Y)
         return values, gradients
 
     def _value_and_grad(self, scores: ArrayLike, Y: ArrayLike) -> tuple[Any, Any]:
-        batch = as_points(self.set, scores, "scores", allow="masks")
-        Y = encoded(self.set, Y, batch.batch_shape, checked=self.check_targets)
-        targets = _paired(batch, as_points(self.set, Y, "Y", allow="anything"))
+        batch = self._sets.read(scores, "scores", "masks")
+        Y = encoded(self._sets, Y, batch.batch_shape, checked=self.check_targets)
+        targets = _paired(batch, self._sets.read(Y, "Y", "anything"))
         with batch.reporting_positions():
             self._check_entries(targets.rows)
-            targets = replace(targets, rows=unrounded(self.set, targets.rows, targets.dtype))
+            targets = replace(targets, rows=unrounded(self._sets, targets.rows, targets.dtype))
             if self.check_targets:
                 self._require_inside(targets.rows, targets.dtype, _REMEDY)
             if batch.masked:
@@ -107,17 +113,23 @@ class SurrogateLoss(ABC):
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.set!r})"
 
-    def _on(self, own: ConvexSet) -> Self:
+    def _on(self, sets: SetBatch) -> Self:
         """Return this loss on those of its sets that `by_shape` hands out."""
-        if own is self.set:
+        if sets is self._sets:
             return self
         loss = copy.copy(self)
-        loss.set = own
+        loss._sets = sets
         return loss
 
-    def _for_rows(self, rows: Ints | slice) -> Self:
-        """Return the loss of some rows of a batch: itself, unless there is a set per example."""
-        return self._on(self.set._for_rows(rows))
+    def _take(self, examples: Ints | slice) -> Self:
+        """Return the loss of some examples: itself, unless each has its own set."""
+        return self._on(self._sets.take(examples))
+
+    def _unchecked(self) -> Self:
+        """Return this loss for targets that may lie outside the set."""
+        loss = copy.copy(self)
+        loss.check_targets = False
+        return loss
 
     @abstractmethod
     def _evaluate(self, scores: Floats, targets: Floats, warm: Any = None) -> Evaluation:
@@ -131,29 +143,25 @@ class SurrogateLoss(ABC):
         """Return scores whose marginals are about `point`: where an intercept starts."""
         return np.zeros_like(point)
 
-    def _curvatures(self, warm: Any) -> Floats:
-        """Estimate the diagonal of the Hessian, from an evaluation's `warm`, if it is smooth."""
+    def _curvatures(self, marginals: Floats) -> Floats:
+        """Estimate the diagonal of a smooth loss's Hessian, from an evaluation's marginals."""
         raise NotImplementedError
-
-    def _lightened(self, warm: Any) -> Any:
-        """Return of an evaluation's `warm` only what the next starts from, not the marginals."""
-        return None
 
     def _check_entries(self, targets: Floats) -> None:
         """Refuse targets on which the loss is not defined at all."""
-        check_entries(targets, self.set.shape, unobserved=self._accepts_unobserved)
+        check_entries(targets, self._sets.shape, unobserved=self._accepts_unobserved)
 
     def _require_inside(self, targets: Floats, dtype: np.dtype[Any], remedy: str) -> None:
         """Raise `OutsideSetError` for a target on which the loss is unbounded below."""
-        require_targets_inside(self.set, targets, dtype, remedy)
+        require_targets_inside(self._sets, targets, dtype, remedy)
 
     def _inside(self, targets: Floats, dtype: np.dtype[Any]) -> Bools:
         """Return which targets `_require_inside` accepts."""
-        return targets_inside(self.set, targets, dtype)
+        return targets_inside(self._sets, targets, dtype)
 
     def _nearest_inside(self, targets: Floats) -> Floats:
         """Return the nearest targets that `_require_inside` accepts."""
-        return project_flat(self.set, targets, "euclidean").points
+        return project_flat(self._sets, targets, "euclidean").points
 
     def _check_values(self, values: Floats, scores: Floats, targets: Batch) -> None:  # noqa: B027
         """Refuse targets that only the loss's values show to be outside."""
@@ -164,13 +172,13 @@ class LossOverOutputs(SurrogateLoss):
 
     def _require_inside(self, targets: Floats, dtype: np.dtype[Any], remedy: str) -> None:
         super()._require_inside(targets, dtype, remedy)
-        require_attained(attainable(self.set, targets, *allowance(dtype)), remedy)
+        require_attained(attainable(self._sets, targets, *allowance(dtype)), remedy)
 
     def _inside(self, targets: Floats, dtype: np.dtype[Any]) -> Bools:
         inside = super()._inside(targets, dtype)
         rows = np.flatnonzero(inside)
         with reporting_examples(rows):
-            inside[rows] = attainable(self.set._for_rows(rows), targets[rows], *allowance(dtype))
+            inside[rows] = attainable(self._sets.take(rows), targets[rows], *allowance(dtype))
         return inside
 
     def _nearest_inside(self, targets: Floats) -> Floats:
@@ -178,7 +186,7 @@ class LossOverOutputs(SurrogateLoss):
         rows = np.flatnonzero(~self._inside(points.round(9), points.dtype))
         if len(rows):
             with reporting_examples(rows):
-                points[rows] = nearest_attainable(self.set._for_rows(rows), targets[rows])
+                points[rows] = nearest_attainable(self._sets.take(rows), targets[rows])
         return points
 
     def _check_values(self, values: Floats, scores: Floats, targets: Batch) -> None:

@@ -6,24 +6,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from polyproj.core.arrays import as_numbers
-from polyproj.core.errors import InputError, OutsideSetError
+from polyproj.core.errors import InputError, OutsideSetError, blaming
 from polyproj.core.frames import axis_labels, label_order
-from polyproj.sets.base import ConvexSet
-from polyproj.sets.batch import PerExample, blaming, in_entry_orders, require_one_each
+from polyproj.sets.batch import SetBatch, SetList
+from polyproj.sets.list_input import require_one_each
 
 
-def takes_indices(convex_set: ConvexSet) -> bool:
-    """Return whether an integer can stand for a target of the set, or of each set of a list."""
-    if isinstance(convex_set, PerExample):
-        return len(convex_set) > 0 and all(map(takes_indices, convex_set.sets))
-    return convex_set._takes_class_indices
+def takes_indices(sets: SetBatch) -> bool:
+    """Return whether an integer can stand for each example's target."""
+    return all(template._encoding == "one-hot" for template in sets.templates)
 
 
-def by_name(convex_set: ConvexSet, Y: Any) -> Any:
+def by_name(sets: SetBatch, Y: Any) -> Any:
     """Put labelled targets in the set's order. Labelled by the classes, integers are no indices."""
-    Y = in_entry_orders(convex_set, Y, "Y")
-    if len(labels := axis_labels(Y)) == 1 and takes_indices(convex_set):
-        names = convex_set._of_row(0).names
+    Y = sets.aligned(Y, "Y")
+    if len(labels := axis_labels(Y)) == 1 and takes_indices(sets):
+        names = sets[0].names
         if names and label_order(labels[0] or (), names, "Y") is not None:
             return Y * 1.0
     return Y
@@ -42,17 +40,17 @@ def one_hot(indices: NDArray[Any], n_classes: int) -> NDArray[Any]:
     return rows
 
 
-def encoded(convex_set: ConvexSet, Y: Any, batch_shape: tuple[int, ...], *, checked: bool) -> Any:
+def encoded(sets: SetBatch, Y: Any, batch_shape: tuple[int, ...], *, checked: bool) -> Any:
     """Return class indices as one-hot rows, and any other `Y` as it is.
 
     Unless targets are `checked`, any vector of the set's shape could be a shared target.
     """
-    if not takes_indices(convex_set):
+    if not takes_indices(sets):
         return Y
-    indices, n_classes = as_numbers(Y, "Y"), convex_set.size
+    indices, n_classes = as_numbers(Y, "Y"), sets.size
     if indices.dtype.kind not in "iu" or indices.shape != batch_shape:
         return Y
-    could_be_shared = indices.shape == convex_set.shape and (
+    could_be_shared = indices.shape == sets.shape and (
         not checked or (indices.min() >= 0 and indices.sum() == 1)
     )
     if not could_be_shared:
@@ -65,15 +63,15 @@ def encoded(convex_set: ConvexSet, Y: Any, batch_shape: tuple[int, ...], *, chec
     )
 
 
-def encoded_for_each(sets: ConvexSet, Y: Any) -> Any:
+def encoded_for_each(sets: SetBatch, Y: Any) -> Any:
     """Return class indices on simplices of several sizes as a list of one-hot vectors."""
-    if not (isinstance(sets, PerExample) and sets.is_ragged and takes_indices(sets)):
+    if not (isinstance(sets, SetList) and sets.is_ragged and takes_indices(sets)):
         return Y
     require_one_each(sets, Y, "Y")
     if any(map(np.ndim, Y)) or (indices := as_numbers(Y, "Y")).dtype.kind not in "iu":
         return Y
     vectors: dict[int, NDArray[Any]] = {}
-    for (n_classes,), rows in sets.rows_by_shape.items():
+    for (n_classes,), rows in sets.examples_by_shape.items():
         with blaming(rows):
             vectors.update(zip(rows.tolist(), one_hot(indices[rows], n_classes), strict=True))
     return [vectors[row] for row in range(len(sets))]

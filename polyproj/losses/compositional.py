@@ -6,8 +6,9 @@ from polyproj.core.arrays import Floats
 from polyproj.core.geometry import regularizer
 from polyproj.losses.base import Evaluation, SurrogateLoss
 from polyproj.losses.slopes import slopes
-from polyproj.oracles.derivatives import jacobian
+from polyproj.oracles.derivative import multiply
 from polyproj.oracles.projection import project_flat
+from polyproj.solvers.derivatives.projected import Projected
 
 
 class CompositionalLoss(SurrogateLoss):
@@ -30,19 +31,16 @@ class CompositionalLoss(SurrogateLoss):
     """
 
     def _evaluate(self, scores: Floats, targets: Floats, warm: Any = None) -> Evaluation:
-        solution = project_flat(self.set, scores, "euclidean", warm=warm)
-        errors = solution.points - targets
-        gradients = jacobian(self.set, scores, solution, "euclidean")(errors)
-        return Evaluation(regularizer(errors, "euclidean"), gradients, solution)
+        points, residual, state = project_flat(self._sets, scores, "euclidean", warm=warm)
+        errors = points - targets
+        gradients = multiply(self._sets, Projected(scores, points, residual, errors, "euclidean"))
+        return Evaluation(regularizer(errors, "euclidean"), gradients, points, state)
 
     def _marginals(self, scores: Floats) -> Floats:
-        return project_flat(self.set, scores, "euclidean").points
+        return project_flat(self._sets, scores, "euclidean").points
 
-    def _curvatures(self, warm: Any) -> Floats:
-        return slopes(self.set, warm.points, "euclidean")
-
-    def _lightened(self, warm: Any) -> Any:
-        return warm.without_points()
+    def _curvatures(self, marginals: Floats) -> Floats:
+        return slopes(self._sets, marginals, "euclidean")
 
     def _scores_predicting(self, point: Floats) -> Floats:
         return point

@@ -5,6 +5,7 @@ from scipy import sparse
 
 from polyproj.core.arrays import EPSILON, Floats
 from polyproj.sets.base import ConvexSet
+from polyproj.sets.batch import SetBatch
 
 # A sum this many times smaller than its terms has magnified the error in u by as much.
 _CANCELLATION = 1e5
@@ -13,7 +14,7 @@ _REFINEMENTS = 3
 
 
 def score_gap(
-    convex_set: ConvexSet, scores: Floats, differences: Floats, origin: Floats | None = None
+    sets: SetBatch, scores: Floats, differences: Floats, origin: Floats | None = None
 ) -> Floats:
     """Return ``⟨scores − origin, differences⟩`` by row, for differences of points of the set.
 
@@ -31,7 +32,7 @@ def score_gap(
         for row in np.flatnonzero(terms > _CANCELLATION * np.maximum(1.0, np.abs(gaps))):
             moved = np.flatnonzero(differences[row])
             difference = differences[row, moved]
-            rows = _rows_of(convex_set._of_row(int(row)))[:, moved]
+            rows = _rows_of(sets[int(row)])[:, moved]
             reduced = _reduce(scores[row, moved], difference, rows)
             gaps[row] = (reduced if origin is None else reduced - origin[row, moved]) @ difference
     return gaps

@@ -8,9 +8,8 @@ from polyproj.core.arrays import Floats, Ints
 from polyproj.decoding.target import TargetLoss
 from polyproj.losses.base import Evaluation, LossOverOutputs
 from polyproj.losses.inner_product import score_gap
-from polyproj.oracles.maximization import argmax_flat
-from polyproj.sets.base import ConvexSet
-from polyproj.sets.batch import Sets
+from polyproj.oracles.argmax_methods import argmax_flat
+from polyproj.sets.batch import SetBatch, Sets
 
 _MOST_RATIO = 2.0**32  # Of a score to a cost, for their sum to keep six digits of the cost.
 
@@ -36,10 +35,10 @@ class PerceptronLoss(LossOverOutputs):
 
     def _evaluate(self, scores: Floats, targets: Floats, warm: Any = None) -> Evaluation:
         gradients = self._marginals(scores) - targets
-        return Evaluation(score_gap(self.set, scores, gradients), gradients)
+        return Evaluation(score_gap(self._sets, scores, gradients), gradients)
 
     def _marginals(self, scores: Floats) -> Floats:
-        return argmax_flat(self.set, scores)
+        return argmax_flat(self._sets, scores)
 
 
 class HingeLoss(LossOverOutputs):
@@ -69,16 +68,16 @@ class HingeLoss(LossOverOutputs):
         self, convex_set: Sets, /, target_loss: Any = None, *, check_targets: bool = True
     ) -> None:
         super().__init__(convex_set, check_targets=check_targets)
-        self.target_loss = TargetLoss.of(self.set, target_loss)
+        self.target_loss = TargetLoss.of(self._sets, target_loss)
 
-    def _on(self, own: ConvexSet) -> Self:
-        loss = super()._on(own)
-        loss.target_loss = self.target_loss._for_shape(own.shape)
+    def _on(self, sets: SetBatch) -> Self:
+        loss = super()._on(sets)
+        loss.target_loss = self.target_loss._for_shape(sets.shape)
         return loss
 
-    def _for_rows(self, rows: Ints | slice) -> Self:
-        loss = super()._on(self.set._for_rows(rows))
-        loss.target_loss = self.target_loss._for_rows(rows)
+    def _take(self, examples: Ints | slice) -> Self:
+        loss = super()._on(self._sets.take(examples))
+        loss.target_loss = self.target_loss._take(examples)
         return loss
 
     def _evaluate(self, scores: Floats, targets: Floats, warm: Any = None) -> Evaluation:
@@ -97,7 +96,7 @@ class HingeLoss(LossOverOutputs):
         self, rivals: Floats, margins: Floats, scores: Floats, targets: Floats
     ) -> Evaluation:
         gradients = rivals - targets
-        return Evaluation(margins + score_gap(self.set, scores, gradients), gradients)
+        return Evaluation(margins + score_gap(self._sets, scores, gradients), gradients)
 
     def _shrunk(self, scores: Floats, targets: Floats) -> Floats | None:
         """Scale down the rows so large that rounding would keep the costs from breaking ties."""
@@ -112,7 +111,7 @@ class HingeLoss(LossOverOutputs):
 
     def _most_violating(self, scores: Floats, targets: Floats) -> tuple[Floats, Floats]:
         """Return the outputs that attain the maximum, and their target losses."""
-        rivals = argmax_flat(self.set, scores + self.target_loss.costs(targets))
+        rivals = argmax_flat(self._sets, scores + self.target_loss.costs(targets))
         return rivals, self._margins(rivals, targets)
 
     def _floors(self, targets: Floats) -> Floats:
@@ -123,4 +122,4 @@ class HingeLoss(LossOverOutputs):
         return products + self.target_loss._offset(targets)
 
     def _marginals(self, scores: Floats) -> Floats:
-        return argmax_flat(self.set, scores)
+        return argmax_flat(self._sets, scores)

@@ -65,11 +65,11 @@ class ProjectionLoss(SurrogateLoss):
 
     def _evaluate(self, scores: Floats, targets: Floats, warm: Any = None) -> Evaluation:
         last_solution, last_completion = warm or (None, None)
-        solution = project_flat(self.set, scores, self.geometry, warm=last_solution)
+        solution = project_flat(self._sets, scores, self.geometry, warm=last_solution)
         targets, completion = self._best_completion(scores, targets, last_completion)
         gradients = solution.points - targets
         values = self._values(scores, solution.points, targets, gradients)
-        return Evaluation(values, gradients, (solution, completion))
+        return Evaluation(values, gradients, solution.points, (solution.state, completion))
 
     def _best_completion(self, scores: Floats, targets: Floats, warm: Any) -> tuple[Floats, Any]:
         """Fill in the unobserved entries so that the loss is least: that too is a projection."""
@@ -79,7 +79,7 @@ class ProjectionLoss(SurrogateLoss):
         rows = np.flatnonzero(unobserved.any(axis=1))
         with reporting_examples(rows):
             completion = project_flat(
-                self.set._for_rows(rows),
+                self._sets.take(rows),
                 scores[rows],
                 self.geometry,
                 pinned=targets[rows],
@@ -87,26 +87,22 @@ class ProjectionLoss(SurrogateLoss):
             )
         completed = targets.copy()
         completed[rows] = completion.points
-        return completed, completion
+        return completed, completion.state
 
     def _values(self, scores: Floats, points: Floats, targets: Floats, gradients: Floats) -> Floats:
         floor = 0.0 if self.check_targets else -np.inf  # Inside, only rounding goes below 0.
         if self.geometry == "euclidean":
             # Two terms that are each at least 0, so that large targets do not cancel either.
-            normal_term = score_gap(self.set, scores, gradients, origin=points)
+            normal_term = score_gap(self._sets, scores, gradients, origin=points)
             return np.maximum(normal_term, floor) + regularizer(gradients, "euclidean")
         entropies = regularizer(targets, "kl") - regularizer(points, "kl")
-        return np.maximum(score_gap(self.set, scores, gradients) + entropies, floor)
+        return np.maximum(score_gap(self._sets, scores, gradients) + entropies, floor)
 
     def _marginals(self, scores: Floats) -> Floats:
-        return project_flat(self.set, scores, self.geometry).points
+        return project_flat(self._sets, scores, self.geometry).points
 
-    def _curvatures(self, warm: Any) -> Floats:
-        solution, _ = warm
-        return slopes(self.set, solution.points, self.geometry)
-
-    def _lightened(self, warm: Any) -> Any:
-        return tuple(solution and solution.without_points() for solution in warm)
+    def _curvatures(self, marginals: Floats) -> Floats:
+        return slopes(self._sets, marginals, self.geometry)
 
     def _scores_predicting(self, point: Floats) -> Floats:
         if self.geometry == "euclidean":

@@ -13,7 +13,7 @@ from polyproj.dsl.declaration import Declaration
 from polyproj.dsl.system import LinearSystem
 from polyproj.oracles.membership import contains_flat, require_inside
 from polyproj.oracles.projection import project_flat
-from polyproj.sets.base import ConvexSet
+from polyproj.sets.batch import SetBatch
 from polyproj.sets.polytope import Polytope
 
 _RETRY_ROWS = 64  # Each impossible row costs one more projection of this many.
@@ -44,22 +44,20 @@ def check_entries(targets: Floats, shape: tuple[int, ...], *, unobserved: bool) 
 
 
 def require_targets_inside(
-    convex_set: ConvexSet, targets: Floats, dtype: np.dtype[Any], remedy: str
+    sets: SetBatch, targets: Floats, dtype: np.dtype[Any], remedy: str
 ) -> None:
     """Raise `OutsideSetError` unless every row lies in the set, or can be completed to."""
     allowed = allowance(dtype)
     is_partial = np.isnan(targets).any(axis=1)
     if not is_partial.any():
-        require_inside(convex_set, targets, "Y", *allowed, remedy=remedy)
+        require_inside(sets, targets, "Y", *allowed, remedy=remedy)
         return
     complete, partial = np.flatnonzero(~is_partial), np.flatnonzero(is_partial)
     with reporting_examples(complete):
-        require_inside(
-            convex_set._for_rows(complete), targets[complete], "Y", *allowed, remedy=remedy
-        )
+        require_inside(sets.take(complete), targets[complete], "Y", *allowed, remedy=remedy)
     try:
         with reporting_examples(partial):
-            own = convex_set._for_rows(partial)
+            own = sets.take(partial)
             complete_targets(own, unrounded(own, targets[partial], dtype))
     except InfeasibleError as error:
         raise OutsideSetError(
@@ -67,19 +65,19 @@ def require_targets_inside(
         ) from error
 
 
-def targets_inside(convex_set: ConvexSet, targets: Floats, dtype: np.dtype[Any]) -> Bools:
+def targets_inside(sets: SetBatch, targets: Floats, dtype: np.dtype[Any]) -> Bools:
     """Return which rows lie in the set, or can be completed to."""
     is_partial = np.isnan(targets).any(axis=1)
     inside = np.ones(len(targets), dtype=bool)
     complete, partial = np.flatnonzero(~is_partial), np.flatnonzero(is_partial)
     with reporting_examples(complete):
-        own = convex_set._for_rows(complete)
+        own = sets.take(complete)
         inside[complete] = contains_flat(own, targets[complete], *allowance(dtype))
-    inside[_impossible_rows(convex_set, unrounded(convex_set, targets, dtype), partial)] = False
+    inside[_impossible_rows(sets, unrounded(sets, targets, dtype), partial)] = False
     return inside
 
 
-def unrounded(convex_set: ConvexSet, targets: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+def unrounded(sets: SetBatch, targets: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
     """Move the observed entries of partial targets that only rounding keeps from a completion."""
     if dtype.kind != "f" or dtype.itemsize >= np.dtype(np.float64).itemsize:
         return targets
@@ -88,16 +86,16 @@ def unrounded(convex_set: ConvexSet, targets: NDArray[Any], dtype: np.dtype[Any]
     if not len(soft):
         return targets
     moved, precision = targets.astype(np.float64), _ROUNDINGS * float(np.finfo(dtype).eps)
-    for row in _impossible_rows(convex_set, moved, soft):
-        if (system := convex_set._of_row(row)._linear_system()) is not None:
+    for row in _impossible_rows(sets, moved, soft):
+        if (system := sets[row]._linear_system()) is not None:
             with suppress(InfeasibleError):  # It is outside by more: the checks will say so.
                 moved[row] = _completable_nearby(system, moved[row], precision)
     return moved
 
 
-def complete_targets(convex_set: ConvexSet, targets: Floats) -> Floats:
+def complete_targets(sets: SetBatch, targets: Floats) -> Floats:
     """Fill in the unobserved entries with the smallest values that the set allows."""
-    return project_flat(convex_set, np.zeros_like(targets), "euclidean", pinned=targets).points
+    return project_flat(sets, np.zeros_like(targets), "euclidean", pinned=targets).points
 
 
 def _completable_nearby(system: LinearSystem, target: Floats, precision: float) -> Floats:
@@ -113,20 +111,20 @@ def _completable_nearby(system: LinearSystem, target: Floats, precision: float) 
     return np.where(room > 0, point, target)
 
 
-def _impossible_rows(convex_set: ConvexSet, targets: Floats, partial: Ints) -> list[int]:
+def _impossible_rows(sets: SetBatch, targets: Floats, partial: Ints) -> list[int]:
     """Return those of the `partial` rows that no point of the set agrees with."""
     found = []
     for start in range(0, len(partial), _RETRY_ROWS):
         rows = partial[start : start + _RETRY_ROWS]
-        while (impossible := _an_impossible_row(convex_set, targets, rows)) is not None:
+        while (impossible := _an_impossible_row(sets, targets, rows)) is not None:
             found.append(int(rows[impossible]))
             rows = np.delete(rows, impossible)
     return found
 
 
-def _an_impossible_row(convex_set: ConvexSet, targets: Floats, rows: Ints) -> int | None:
+def _an_impossible_row(sets: SetBatch, targets: Floats, rows: Ints) -> int | None:
     try:
-        complete_targets(convex_set._for_rows(rows), targets[rows])
+        complete_targets(sets.take(rows), targets[rows])
     except InfeasibleError as error:
         if not isinstance(error.row, int):
             raise

@@ -17,7 +17,7 @@ from polyproj.core.memo import per_set
 from polyproj.oracles.plan import Method, Operation, Split, run
 from polyproj.sets.base import ConvexSet, is_built_in
 from polyproj.sets.batch import SetBatch
-from polyproj.sets.hull import Hull, has_no_source, outputs_owner
+from polyproj.sets.hull import Hull, outputs_owner
 from polyproj.sets.outputs import (
     few_outputs,
     is_binary,
@@ -103,10 +103,6 @@ def _over_averages(convex_set: ConvexSet, objective: Objective) -> tuple[Best, N
     return best, None
 
 
-def _on_source(hull: ConvexSet, objective: Objective) -> tuple[Best, None]:
-    return maximize(outputs_owner(hull), objective), None
-
-
 def _not_registered(convex_set: ConvexSet, relax: bool) -> str | None:
     if not registered("argmax", convex_set):
         return "no argmax is registered"
@@ -188,7 +184,7 @@ def _name_conflict(convex_set: ConvexSet, objective: Objective, example: int) ->
 ARGMAX = Operation(
     methods=(
         Method("averages", _not_averages, _over_averages),
-        Method("source", has_no_source, _on_source),
+        Split(source_block, combine=np.add, name="source"),
         Method("specialized", _not_registered, _by_registered),
         Split(blocks_of, combine=np.add),
         Method("listed", _not_listed, _by_listing, takes_limits=True, is_fallback=False),

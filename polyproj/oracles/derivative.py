@@ -21,8 +21,8 @@ from polyproj.oracles.projection_methods import no_argmax_hull
 from polyproj.sets.base import ConvexSet, is_built_in
 from polyproj.sets.batch import SetBatch, Sets, read_sets
 from polyproj.sets.cones import ConicSet
-from polyproj.sets.hull import outputs_owner
-from polyproj.sets.outputs import has_no_plain_system, output_system, plain_system, system_of
+from polyproj.sets.hull import Hull
+from polyproj.sets.outputs import has_no_plain_system, plain_system, system_of
 from polyproj.sets.polytope import Polytope
 from polyproj.sets.recognition import blocks_of
 from polyproj.sets.registry import flat_result, registered, shaped
@@ -135,9 +135,8 @@ def _by_probing(convex_set: ConvexSet, at: Projected) -> tuple[Floats, Bools]:
     finished, products = np.ones(len(masked), dtype=bool), np.empty(masked.shape)
     if masked.any():
         finished = ~(masked & ~oracle.never_negative).any(axis=1)
-    source = outputs_owner(convex_set)
     is_exact = bool(registered("projection", convex_set, "euclidean"))
-    may_curve = not is_built_in(source) and output_system(source) is None
+    may_curve = not isinstance(convex_set, Hull)
     if len(uncut := np.flatnonzero(finished)):
         with reporting_examples(uncut):
             own = take(at, uncut)

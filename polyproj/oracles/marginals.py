@@ -8,7 +8,7 @@ from polyproj.oracles.plan import Method, Operation, Split, run
 from polyproj.sets.base import ConvexSet
 from polyproj.sets.batch import SetBatch
 from polyproj.sets.blocks import Block
-from polyproj.sets.hull import has_no_source, outputs_owner
+from polyproj.sets.hull import source_block
 from polyproj.sets.outputs import has_outputs, list_outputs, no_outputs
 from polyproj.sets.polytope import Polytope
 from polyproj.sets.product import Product
@@ -25,8 +25,9 @@ def infer(sets: ConvexSet | SetBatch, scores: Floats) -> Gibbs:
     return gibbs
 
 
-def _on_source(hull: ConvexSet, scores: Floats) -> tuple[Gibbs, None]:
-    return infer(outputs_owner(hull), scores), None
+def require_inference(convex_set: ConvexSet) -> None:
+    """Raise unless there is a plan for the set."""
+    infer(convex_set, np.empty((0, convex_set.size)))
 
 
 def _not_registered(convex_set: ConvexSet, _setting: None) -> str | None:
@@ -98,7 +99,7 @@ def _failure(convex_set: ConvexSet, scores: Floats, _left: Gibbs) -> PolyprojErr
 
 MARGINALS = Operation(
     methods=(
-        Method("source", has_no_source, _on_source),
+        Split(source_block, combine=np.add, name="source"),
         Method("specialized", _not_registered, _by_registered),
         Split(_independent_parts, combine=np.add, is_fallback=True),
         Method("listed", _not_listed, _by_listing),

@@ -130,7 +130,8 @@ def _plan(
     for position, method in enumerate(methods):
         if isinstance(method, Method):
             obstacle = method.obstacle(convex_set, setting)
-        elif blocks := method.blocks(convex_set) or ():
+        elif found := method.blocks(convex_set):
+            blocks = found
             stuck = _without_method(blocks, operation, setting, among)
             obstacle = stuck and f"none serves its block {stuck._kind.__name__}"
         else:

@@ -114,7 +114,7 @@ def no_argmax_hull(convex_set: ConvexSet, geometry: Geometry) -> str | None:
 
 
 def _by_wolfe(convex_set: ConvexSet, problem: Problem, start: Any) -> Attempt:
-    """Run Wolfe's minimum-norm-point algorithm, from the vertices in `start` if they are its own."""
+    """Run Wolfe's minimum-norm-point algorithm, from `start` if that is this set's."""
     from polyproj.solvers.min_norm.fixed import nearest
     from polyproj.solvers.min_norm.search import parts
 

@@ -12,6 +12,7 @@ from polyproj.core.arrays import Floats, as_batch, as_numbers, read_only
 from polyproj.core.errors import InputError, InputTypeError
 from polyproj.dsl.system import Labels, LinearSystem
 from polyproj.sets.base import ConvexSet, Traits, are_whole, check_is_set
+from polyproj.sets.blocks import Block
 
 
 class Hull(ConvexSet):
@@ -120,9 +121,10 @@ def outputs_owner(convex_set: ConvexSet) -> ConvexSet:
     return convex_set.source if isinstance(convex_set, HullOfSet) else convex_set
 
 
-def has_no_source(convex_set: ConvexSet, _setting: object) -> str | None:
-    """Say why an oracle cannot ask the set that was given to `Hull.of`, or return None."""
-    return None if isinstance(convex_set, HullOfSet) else "its outputs are its own"
+def source_block(convex_set: ConvexSet) -> tuple[Block, ...] | None:
+    """Return the set that was given to `Hull.of` as one block, which has the same outputs."""
+    owner = outputs_owner(convex_set)
+    return None if owner is convex_set else (Block(owner, np.arange(owner.size)[None]),)
 
 
 def given_vertices(convex_set: ConvexSet) -> Floats | None:

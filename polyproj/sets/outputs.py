@@ -74,6 +74,8 @@ def is_binary(convex_set: ConvexSet) -> bool:
     convex_set = outputs_owner(convex_set)
     if (vertices := given_vertices(convex_set)) is not None:
         return bool(_is_zero_one(vertices).all())
+    if convex_set._encoding == "sequences":  # Its constraints are only built on demand.
+        return True
     if factors := _factors(convex_set):
         return all(is_binary(block.set) for block in factors)
     if (system := output_system(convex_set)) is not None:

@@ -11,7 +11,7 @@ from polyproj.dsl.declaration import Declaration
 from polyproj.dsl.system import LinearSystem
 from polyproj.sets.base import ConvexSet, is_built_in
 from polyproj.sets.blocks import Block
-from polyproj.sets.hull import Hull, outputs_owner
+from polyproj.sets.hull import Hull, outputs_owner, source_block
 from polyproj.sets.named import named_types
 from polyproj.sets.polytope import Polytope
 from polyproj.sets.product import Product
@@ -34,7 +34,7 @@ def blocks_of(convex_set: ConvexSet) -> tuple[Block, ...] | None:
     if isinstance(convex_set, Product):
         return convex_set._blocks
     if (owner := outputs_owner(convex_set)) is not convex_set:
-        return _hulls_of_blocks(owner)
+        return source_block(convex_set) if _needs_no_hull(owner) else _hulls_of_blocks(owner)
     is_solved = is_built_in(convex_set) and registered("projection", convex_set, "euclidean")
     if is_solved or not isinstance(convex_set, Polytope):
         return None
@@ -56,8 +56,6 @@ def components_of(polytope: Polytope) -> tuple[Block, ...] | None:
 
 def _hulls_of_blocks(owner: ConvexSet) -> tuple[Block, ...] | None:
     """Return the blocks of ``Hull.of(owner)``: the hull of a product is the product of hulls."""
-    if _needs_no_hull(owner):
-        return (Block(owner, np.arange(owner.size)[None]),)
     blocks = blocks_of(owner)
     if blocks is None:
         return None
