@@ -1,4 +1,4 @@
-"""The training core of every estimator: from inputs and encoded targets to scores."""
+"""What every estimator shares: training a model of scores, predicting from it, and scoring."""
 
 from numbers import Integral, Real
 from typing import Any
@@ -13,21 +13,24 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from polyproj.core.arrays import Floats, Ints, readable
 from polyproj.core.chunks import small_chunks, thread_limit
-from polyproj.core.errors import InputError
-from polyproj.core.lazy import refuse_lazy, refuse_options
-from polyproj.estimators.features import Features, FeatureSpace
-from polyproj.estimators.gram import GramFactor, require_room_for_gram
-from polyproj.estimators.problem import Objective, Problem
-from polyproj.estimators.supervision import (
-    ON_OUTSIDE,
-    read_weights,
-    require_minimum,
-    require_rows_left,
-    training_rows,
-)
-from polyproj.estimators.training import train
+from polyproj.core.errors import InputError, reporting_examples
+from polyproj.core.lazy import lazy_on_dask, refuse_lazy, refuse_options
 from polyproj.losses.base import SurrogateLoss
 from polyproj.sets.base import ConvexSet
+from polyproj.sets.batch import SetBatch, Sets
+from polyproj.training.divergence import require_minimum
+from polyproj.training.features import Features
+from polyproj.training.gram import require_room_for_gram
+from polyproj.training.linear import KernelMap, LinearMap
+from polyproj.training.objective import LocalObjective, Objective
+from polyproj.training.optimizers import train
+from polyproj.training.supervision import (
+    ON_OUTSIDE,
+    read_output_sets,
+    read_weights,
+    require_rows_left,
+    select_examples,
+)
 
 _KERNELS = ("linear", "poly", "polynomial", "rbf", "laplacian", "cosine", "precomputed")
 _MODEL_ATTRIBUTES = ("coef_", "dual_coef_", "support_", "support_vectors_")
@@ -37,7 +40,7 @@ class ScoringModel(BaseEstimator):  # type: ignore[misc]
     """A linear or kernel model of scores, trained with a surrogate loss.
 
     A subclass stores the parameters below, encodes its targets, chooses a loss, and calls
-    `_read_inputs` and `_train`; to predict it decodes `_scores`.
+    `_read_inputs` and `_train`. To predict and to score, it defines the four methods at the end.
     """
 
     alpha: float
@@ -94,23 +97,28 @@ class ScoringModel(BaseEstimator):  # type: ignore[misc]
         on_outside: str = "raise",
         random_state: Any = 0,
     ) -> None:
-        """Fit the scores to the targets. The loss is the estimator's own, and is kept."""
+        """Fit the scores to the targets."""
         check_choice(on_outside, "on_outside", ON_OUTSIDE)
         weights = read_weights(sample_weight, X.shape[0])
         with thread_limit(self.n_jobs):
-            kept, rows, loss.check_targets = training_rows(loss, targets, weights, on_outside)
+            kept, targets, loss = select_examples(loss, targets, weights, on_outside)
             require_rows_left(len(kept))
-            factor = None if self.kernel is None else GramFactor.of(self._training_gram(X, kept))
-            inputs = factor.features if factor else X if len(kept) == X.shape[0] else X[kept]
-            features = Features(inputs, weights[kept], fit_intercept=self.fit_intercept)
-            problem = Problem(loss, features, rows, float(self.alpha), kept)
-            coef = self._minimize(problem, factor, random_state)
-        if factor is None:
+            score_map = self._score_map(X, kept, weights[kept], loss._sets.size)
+            coef = self._minimize(LocalObjective(loss, score_map, targets, kept), random_state)
+        if not isinstance(score_map, KernelMap):
             self.coef_ = coef
             return
-        self.dual_coef_, self.support_ = factor.to_dual(coef), kept[factor.support]
+        self.dual_coef_, self.support_ = coef, kept[score_map.support]
         if self.kernel != "precomputed":
             self.support_vectors_ = X[self.support_]
+
+    def _score_map(self, X: Any, kept: Ints, weights: Floats, size: int) -> LinearMap:
+        alpha, fit_intercept = float(self.alpha), self.fit_intercept
+        if self.kernel is not None:
+            gram = self._training_gram(X, kept)
+            return KernelMap(gram, weights, size, alpha, fit_intercept=fit_intercept)
+        inputs = X if len(kept) == X.shape[0] else X[kept]
+        return LinearMap(Features(inputs, weights, fit_intercept=fit_intercept), size, alpha)
 
     def _train_on_dask(
         self,
@@ -122,7 +130,7 @@ class ScoringModel(BaseEstimator):  # type: ignore[misc]
         on_outside: str,
     ) -> None:
         """Fit as `_train` does, with a smooth loss, to a Dask array X that is not yet read."""
-        from polyproj.estimators.partitions import PartitionedProblem, read_partitions
+        from polyproj.training.partitions import PartitionedObjective, read_partitions
 
         if X.ndim != 2 or not X.shape[1] > 0 or X.shape[0] == 0:
             raise InputError(
@@ -131,21 +139,23 @@ class ScoringModel(BaseEstimator):  # type: ignore[misc]
         self._read_inputs(np.zeros((1, X.shape[1])), fitting=True)
         refuse_options(kernel=self.kernel)
         check_choice(on_outside, "on_outside", ON_OUTSIDE)
-        problem = PartitionedProblem(
+        objective = PartitionedObjective(
             loss,
             read_partitions(X, Y, sample_weight, outputs, loss, on_outside),
             float(self.alpha),
             fit_intercept=self.fit_intercept,
         )
-        self.coef_ = self._minimize(problem, None, 0)
+        self.coef_ = self._minimize(objective, 0)
 
-    def _minimize(self, problem: Objective, factor: GramFactor | None, random_state: Any) -> Floats:
+    def _minimize(self, objective: Objective, random_state: Any) -> Floats:
         """Train, replace all of the last model but its coefficients, and return the new ones."""
-        if not problem.loss.check_targets:
-            require_minimum(problem)
+        score_map = objective.score_map
+        assert isinstance(score_map, LinearMap)
+        if not objective.loss.check_targets:
+            require_minimum(objective)
         step, self.n_iter_ = train(
-            problem,
-            self._last_parameters(problem.features, factor, problem.size),
+            objective,
+            self._last_parameters(score_map),
             tol=self.tol,
             max_iter=self.max_iter,
             random=check_random_state(random_state),
@@ -153,9 +163,51 @@ class ScoringModel(BaseEstimator):  # type: ignore[misc]
         )
         for name in _MODEL_ATTRIBUTES:
             self.__dict__.pop(name, None)
-        coef, self.intercept_ = problem.features.to_model(step.parameters)
-        self.loss_, self.objective_ = problem.loss, float(step.objective)
+        coef, self.intercept_ = score_map.to_model(step.parameters)
+        self.loss_, self.objective_ = objective.loss, float(step.objective)
         return coef
+
+    @lazy_on_dask
+    def _decision_function(self, X: Any) -> NDArray[Any]:
+        X = self._read_inputs(X, fitting=False)
+        return self._shaped(self._scores(X)).astype(X.dtype, copy=False)
+
+    @lazy_on_dask
+    def _predict_marginals(self, X: Any, *, sets: Sets | None = None) -> NDArray[Any]:
+        X = self._read_inputs(X, fitting=False)
+        outputs = read_output_sets(sets, self._outputs, X.shape[0])
+        with thread_limit(self.n_jobs):
+            return self._marginals(outputs, self._scores(X)).astype(X.dtype, copy=False)
+
+    @lazy_on_dask
+    def _predict(self, X: Any, *, sets: Sets | None = None) -> NDArray[Any]:
+        X = self._read_inputs(X, fitting=False)
+        outputs, parts = read_output_sets(sets, self._outputs, X.shape[0]), []
+        for chunk in small_chunks(X.shape[0], self._outputs.size) or [slice(0, 0)]:
+            with thread_limit(self.n_jobs), reporting_examples(chunk):
+                parts.append(self._decode(outputs.take(chunk), self._scores(X[chunk])))
+        return np.concatenate(parts)
+
+    def _score(self, X: Any, y: Any, sample_weight: Any, sets: Sets | None = None) -> float:
+        """Return minus the mean target loss, over the examples of which anything was observed."""
+        refuse_lazy(X, "X", "score takes arrays in memory, so .compute() it, or use predict")
+        predictions = self._predict(X, sets=sets)
+        truth = self._read_truth(y, len(predictions))
+        examples = np.flatnonzero(is_observed(truth))
+        weights = read_weights(sample_weight, len(truth))[examples] if len(examples) else examples
+        if not weights.any():
+            raise InputError(
+                "score needs at least one row with an observed entry and a positive weight"
+            )
+        with reporting_examples(examples):
+            losses = self._prediction_losses(truth[examples], predictions[examples])
+        return -float(np.average(losses, weights=weights))
+
+    def _marginals(self, outputs: SetBatch, scores: Floats) -> Floats:
+        return self._shaped(self.loss_._marginals(scores))
+
+    def _shaped(self, flat: Floats) -> Floats:
+        return flat.reshape(len(flat), *self._outputs.shape)
 
     def _scores(self, X: Any) -> Floats:
         """Return the scores of validated inputs, as flat rows."""
@@ -170,15 +222,11 @@ class ScoringModel(BaseEstimator):  # type: ignore[misc]
             scores[rows] = gram @ self.dual_coef_.T + self.intercept_
         return scores
 
-    def _last_parameters(
-        self, features: FeatureSpace, factor: GramFactor | None, size: int
-    ) -> Floats | None:
+    def _last_parameters(self, score_map: LinearMap) -> Floats | None:
         """Return the last fit's parameters, if a warm start is wanted and they fit."""
-        coef = getattr(self, "coef_" if factor is None else "dual_coef_", None)
-        if not self.warm_start or coef is None or coef.shape != (size, features.n_features):
-            return None
-        coef = coef if factor is None else factor.from_dual(coef)
-        return features.from_model(coef, self.intercept_)
+        coef = getattr(self, "coef_" if self.kernel is None else "dual_coef_", None)
+        fits = np.shape(coef) == (score_map.size, score_map.features.n_features)
+        return score_map.from_model(coef, self.intercept_) if self.warm_start and fits else None
 
     def _training_gram(self, X: Any, kept: Ints) -> Any:
         require_room_for_gram(len(kept))
@@ -214,6 +262,28 @@ class ScoringModel(BaseEstimator):  # type: ignore[misc]
                 raise InputError(f"{name} must be True or False, not {getattr(self, name)!r}")
         if not (self.kernel is None or callable(self.kernel)):
             check_choice(self.kernel, "kernel", _KERNELS)
+
+    @property
+    def _outputs(self) -> ConvexSet:
+        """The set whose outputs are predicted."""
+        raise NotImplementedError
+
+    def _decode(self, outputs: SetBatch, scores: Floats) -> NDArray[Any]:
+        """Return predictions in the form that `fit` takes."""
+        raise NotImplementedError
+
+    def _read_truth(self, y: Any, n_rows: int) -> NDArray[Any]:
+        """Return what predictions are scored against, with NaN for what was not observed."""
+        raise NotImplementedError
+
+    def _prediction_losses(self, truth: NDArray[Any], predictions: NDArray[Any]) -> Floats:
+        """Return the target loss of each prediction."""
+        raise NotImplementedError
+
+
+def is_observed(truth: NDArray[Any]) -> NDArray[np.bool_]:
+    """Return which examples have an entry that is not NaN."""
+    return np.asarray(~np.isnan(truth).all(axis=tuple(range(1, truth.ndim))))
 
 
 def check_choice(value: object, name: str, choices: tuple[str, ...]) -> None:

@@ -9,6 +9,7 @@ from polyproj.core.errors import OutsideSetError, reporting_examples
 from polyproj.losses.targets import targets_inside
 from polyproj.oracles.projection import project_flat
 from polyproj.sets.base import ConvexSet
+from polyproj.sets.batch import read_sets
 from polyproj.sets.outputs import is_binary
 
 _ROUNDING = 1e-2
@@ -38,7 +39,7 @@ def completed_towards(
     pinned = targets.astype(np.float64)
     truth = np.where(np.isnan(pinned), predictions, pinned)
     with reporting_examples(partial):
-        rows = partial[targets_inside(outputs, pinned[partial], pinned.dtype)]
+        rows = partial[targets_inside(read_sets(outputs), pinned[partial], pinned.dtype)]
     with reporting_examples(rows):
         truth[rows] = project_flat(outputs, truth[rows], "euclidean", pinned=pinned[rows]).points
     return truth

@@ -7,20 +7,20 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from polyproj.core.arrays import Floats
-from polyproj.core.chunks import small_chunks, thread_limit
-from polyproj.core.errors import InputError, reporting_examples
+from polyproj.core.errors import InputError
 from polyproj.core.geometry import Geometry
-from polyproj.core.lazy import lazy_on_dask, refuse_lazy
+from polyproj.core.lazy import refuse_lazy
 from polyproj.decoding.calibrated import decode
 from polyproj.decoding.target import TargetLoss
-from polyproj.estimators.base import ScoringModel
-from polyproj.estimators.supervision import read_weights
+from polyproj.estimators.base import ScoringModel, is_observed
 from polyproj.losses.projection import ProjectionLoss
 from polyproj.sets.base import ConvexSet
+from polyproj.sets.batch import SetBatch
 from polyproj.sets.named.reals import Reals
 from polyproj.sets.named.unit_cube import UnitCube
+from polyproj.training.supervision import read_weights
 
-BOXES = {"cube": UnitCube, "reals": Reals}
+BOXES = ("cube", "reals")
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,7 @@ class LabelModel(ScoringModel):
 
     geometry: Geometry
     target_loss: Any
+    outputs_: Any
 
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's `locals()`: scikit-learn needs them all in each signature."""
@@ -77,9 +78,9 @@ class LabelModel(ScoringModel):
             A weight of 2 is the same as a repeated row.
         """
         X = self._read_inputs(X, fitting=True)
-        labels = self._checked_labels(y, X.shape[0], fitting=True)
+        labels = self._read_truth(y, X.shape[0], fitting=True)
         weights = read_weights(sample_weight, len(labels))
-        if not weights[_is_labelled(labels)].any():
+        if not weights[is_observed(labels)].any():
             raise InputError("y contains NaN only, in the rows that have weight: give some labels")
         encoding = self._encode(labels, weights)
         self.outputs_ = encoding.outputs
@@ -89,22 +90,13 @@ class LabelModel(ScoringModel):
         self._train(X, targets, loss, weights, on_outside=encoding.on_outside)
         return self
 
-    @lazy_on_dask
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the labels of least expected target loss, in the form that `fit` takes."""
-        X = self._read_inputs(X, fitting=False)
-        parts = []
-        for rows in small_chunks(X.shape[0], self.outputs_.size) or [slice(0, 0)]:
-            with thread_limit(self.n_jobs), reporting_examples(rows):
-                parts.append(self._to_labels(self._decode(self._marginals(X[rows]))))
-        return np.concatenate(parts)
+        return self._predict(X)
 
-    @lazy_on_dask
     def predict_marginals(self, X: Any) -> NDArray[Any]:
         """Return the estimate of each row's mean output, of shape (n, *outputs_.shape)."""
-        X = self._read_inputs(X, fitting=False)
-        with thread_limit(self.n_jobs):
-            return self._marginals(X).astype(X.dtype, copy=False)
+        return self._predict_marginals(X)
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """Return minus the mean target loss, so that higher is better.
@@ -112,18 +104,14 @@ class LabelModel(ScoringModel):
         What was not observed is taken to agree with the prediction, and rows without any label
         are left out.
         """
-        refuse_lazy(X, "X", "score takes arrays in memory, so .compute() it, or use predict")
-        predictions = self.predict(X)
-        labels = self._checked_labels(y, len(predictions), fitting=False)
-        rows = np.flatnonzero(_is_labelled(labels))
-        weights = read_weights(sample_weight, len(labels))[rows] if len(rows) else np.zeros(0)
-        if not weights.any():
-            raise InputError("score needs at least one row with a label and a positive weight")
-        predicted = self._read_labels(predictions[rows], fitting=False)
-        with reporting_examples(rows):
-            return -float(np.average(self._losses(labels[rows], predicted), weights=weights))
+        return self._score(X, y, sample_weight)
 
-    def _checked_labels(self, y: Any, n_rows: int, *, fitting: bool) -> Floats:
+    @property
+    def _outputs(self) -> ConvexSet:
+        outputs: ConvexSet = self.outputs_
+        return outputs
+
+    def _read_truth(self, y: Any, n_rows: int, *, fitting: bool = False) -> Floats:
         if y is None:
             raise InputError("this estimator requires y to be passed, but the target y is None")
         refuse_lazy(y, "y", "this estimator takes labels in memory, so .compute() it first")
@@ -132,19 +120,17 @@ class LabelModel(ScoringModel):
             raise InputError(f"y has {len(labels)} rows and X has {n_rows}: give as many of each")
         return labels
 
-    @lazy_on_dask
-    def _decision_function(self, X: Any) -> NDArray[Any]:
-        X = self._read_inputs(X, fitting=False)
-        return self._shaped(self._scores(X)).astype(X.dtype, copy=False)
+    def _decode(self, outputs: SetBatch, scores: Floats) -> NDArray[Any]:
+        marginals = self._marginals(outputs, scores)
+        return self._to_labels(
+            decode(outputs, marginals, self.target_loss_, allowed=self._allowed())
+        )
 
-    def _marginals(self, X: Any) -> Floats:
-        return self._shaped(self.loss_._marginals(self._scores(X)))
+    def _allowed(self) -> Any:
+        """Return a mask of the entries that predictions may use, or None."""
 
-    def _shaped(self, rows: Floats) -> Floats:
-        return rows.reshape(len(rows), *self.outputs_.shape)
-
-    def _decode(self, marginals: Floats) -> NDArray[Any]:
-        return decode(self.outputs_, marginals, self.target_loss_)
+    def _prediction_losses(self, truth: NDArray[Any], predictions: NDArray[Any]) -> Floats:
+        return self._losses(truth, self._read_labels(predictions, fitting=False))
 
     def _read_labels(self, y: Any, *, fitting: bool) -> Floats:
         """Return the labels as floats, a row for each example; when `fitting`, set `classes_`."""
@@ -179,7 +165,9 @@ class _SupersetLoss(ProjectionLoss):
 
 def box(project_on: str, shape: tuple[int, ...]) -> ConvexSet | None:
     """Return the cube or the reals, if that is what `project_on` names."""
-    return BOXES[project_on](shape) if project_on in BOXES else None
+    if project_on not in BOXES:
+        return None
+    return UnitCube(shape) if project_on == "cube" else Reals(shape)
 
 
 def is_named(target_loss: Any, name: str) -> bool:
@@ -193,7 +181,3 @@ def _surrogate_loss(encoding: Encoding, geometry: Geometry) -> ProjectionLoss:
     if np.isnan(encoding.targets).any():
         return _SupersetLoss(encoding.superset, encoding.hull, geometry)
     return ProjectionLoss(encoding.superset, geometry)
-
-
-def _is_labelled(labels: Floats) -> NDArray[np.bool_]:
-    return np.asarray(~np.isnan(labels).all(axis=tuple(range(1, labels.ndim))))

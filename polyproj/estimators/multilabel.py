@@ -12,15 +12,14 @@ from polyproj.core.arrays import Floats
 from polyproj.core.errors import InputError
 from polyproj.core.geometry import Geometry
 from polyproj.core.lazy import lazy_on_dask
-from polyproj.decoding.calibrated import decode
 from polyproj.estimators import label_sets
 from polyproj.estimators.base import check_choice, check_number
 from polyproj.estimators.labelled import BOXES, Encoding, LabelModel, box, is_named
 from polyproj.estimators.labels import read_table, refuse_entries
-from polyproj.estimators.supervision import ON_OUTSIDE
 from polyproj.sets.named.budget import Budget
 from polyproj.sets.named.label_counts import LabelCounts
 from polyproj.sets.polytope import Polytope
+from polyproj.training.supervision import ON_OUTSIDE
 
 _FORM = "a column of 0 and 1 for each label (sklearn's MultiLabelBinarizer converts lists)"
 _LARGEST_F1_HULL = 64  # Entries. The general solver's cost grows much faster than the cube's.
@@ -179,19 +178,21 @@ class MultilabelClassifier(ClassifierMixin, LabelModel):  # type: ignore[misc]
     def _shaped(self, rows: Floats) -> Floats:
         return super()._shaped(rows[:, : self.outputs_.size])  # Less any appended plain labels.
 
-    def _decode(self, marginals: Floats) -> NDArray[Any]:
-        if not isinstance(self.outputs_, LabelCounts):
-            return super()._decode(marginals)
+    @property
+    def _has_counts(self) -> bool:
+        return self.outputs_._encoding == "label counts"
+
+    def _allowed(self) -> Any:
+        if not self._has_counts:
+            return None
         (lower, upper), counts = self._limits, self.outputs_._column_counts
-        allowed = (lower <= counts) & (counts <= upper)
-        return decode(self.outputs_, marginals, self.target_loss_, allowed=allowed)
+        return (lower <= counts) & (counts <= upper)
 
     def _to_labels(self, outputs: NDArray[Any]) -> NDArray[Any]:
-        outputs_ = self.outputs_
-        return outputs_.to_labels(outputs) if isinstance(outputs_, LabelCounts) else outputs
+        return np.asarray(self.outputs_.to_labels(outputs)) if self._has_counts else outputs
 
     def _losses(self, labels: Floats, predicted: Floats) -> Floats:
         truth = np.where(np.isnan(labels), predicted, labels)
-        if isinstance(self.outputs_, LabelCounts):
+        if self._has_counts:
             return label_sets.f1_losses(truth, predicted)
         return np.asarray(self.target_loss_(truth, predicted))

@@ -92,7 +92,7 @@ class OrdinalClassifier(ClassModel):
     @lazy_on_dask
     def _probabilities(self, X: Any) -> NDArray[Any]:
         above = self.predict_marginals(X)
-        if not isinstance(self.loss_.set, OrderSimplex):  # On a superset they may cross.
+        if type(self.loss_.set) is not type(self.outputs_):  # On a superset they may cross.
             above = project(self.outputs_, above)
         at_least = np.pad(above, ((0, 0), (1, 1)), constant_values=(1, 0))
         return np.asarray(np.maximum(at_least[:, :-1] - at_least[:, 1:], 0))

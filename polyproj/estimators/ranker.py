@@ -124,15 +124,15 @@ class LabelRanker(LabelModel):
         return Birkhoff(m)
 
     def _to_labels(self, outputs: NDArray[Any]) -> NDArray[Any]:
-        if isinstance(self.outputs_, PairwiseOrders):
-            return self.outputs_.to_ranks(outputs)
-        if isinstance(self.outputs_, Permutahedron):
+        if self.outputs_._encoding == "pairwise orders":
+            return np.asarray(self.outputs_.to_ranks(outputs))
+        if self.outputs_._encoding == "rearrangements":
             return np.asarray(self.outputs_.size + 1 - outputs, dtype=np.int64)
         return np.asarray(outputs.argmax(axis=1) + 1)
 
     def _losses(self, labels: Floats, predicted: Floats) -> Floats:
         output = _encoded(self.outputs_, predicted)
-        if isinstance(self.outputs_, PairwiseOrders):
+        if self.outputs_._encoding == "pairwise orders":
             pairs = rankings.as_pairs(labels)
             truth = np.where(np.isnan(pairs), output, pairs)
         else:
@@ -141,9 +141,9 @@ class LabelRanker(LabelModel):
 
 
 def _encoded(outputs: ConvexSet, ranks: Floats) -> Floats:
-    if isinstance(outputs, PairwiseOrders):
+    if outputs._encoding == "pairwise orders":
         return rankings.as_pairs(ranks)
-    if isinstance(outputs, Permutahedron):
+    if outputs._encoding == "rearrangements":
         return rankings.as_weights(ranks)
     return rankings.as_matrices(ranks)
 

@@ -6,20 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from polyproj.core.arrays import Floats
-from polyproj.core.chunks import small_chunks, thread_limit
-from polyproj.core.errors import InputError, reporting_examples
+from polyproj.core.errors import InputError
 from polyproj.core.geometry import Geometry, check_geometry
-from polyproj.core.lazy import is_lazy, lazy_on_dask, refuse_lazy, refuse_options
+from polyproj.core.lazy import is_lazy, refuse_options
 from polyproj.decoding.calibrated import decode
 from polyproj.decoding.target import TargetLoss
 from polyproj.estimators.base import ScoringModel, check_choice
 from polyproj.estimators.held_out import completed_towards, require_same_range
-from polyproj.estimators.supervision import (
-    read_output_sets,
-    read_targets,
-    read_weights,
-    require_encoding,
-)
 from polyproj.losses.base import SurrogateLoss
 from polyproj.losses.compositional import CompositionalLoss
 from polyproj.losses.crf import CRFLoss
@@ -27,8 +20,13 @@ from polyproj.losses.margin import HingeLoss, PerceptronLoss
 from polyproj.losses.projection import ProjectionLoss
 from polyproj.oracles.maximization import argmax
 from polyproj.sets.base import ConvexSet, check_is_set
-from polyproj.sets.batch import Sets
+from polyproj.sets.batch import SetBatch, Sets, read_sets
 from polyproj.sets.named.reals import Reals
+from polyproj.training.supervision import (
+    read_output_sets,
+    read_targets,
+    require_encoding,
+)
 
 _SURROGATES = ("projection", "squared", "compositional", "crf", "hinge", "perceptron")
 _DECODINGS = ("auto", "calibrated", "map")
@@ -191,7 +189,7 @@ class StructuredPredictor(ScoringModel):
             built = TargetLoss.of(self.outputs, self.target_loss)
             self._built_target_loss = (self.outputs, self.target_loss, built)
         if is_lazy(X):
-            loss = self._surrogate_loss(self.outputs)
+            loss = self._surrogate_loss(read_sets(self.outputs))
             is_margin = isinstance(loss, HingeLoss | PerceptronLoss)
             refuse_options(sets=sets, **{f"surrogate={self.surrogate!r}": is_margin})
             self._train_on_dask(X, Y, self.outputs, loss, sample_weight, self.on_outside)
@@ -207,37 +205,23 @@ class StructuredPredictor(ScoringModel):
             on_outside=self.on_outside,
             random_state=self.random_state,
         )
-        self.loss_ = self._loss_on(self.outputs)
+        self.loss_ = self._loss_on(read_sets(self.outputs))
         return self
 
-    @lazy_on_dask
     def decision_function(self, X: Any) -> NDArray[Any]:
         """Return the scores, of shape (n, *outputs.shape)."""
-        X = self._read_inputs(X, fitting=False)
-        return self._shaped(self._scores(X)).astype(X.dtype, copy=False)
+        return self._decision_function(X)
 
-    @lazy_on_dask
     def predict_marginals(self, X: Any, *, sets: Sets | None = None) -> NDArray[Any]:
         """Return the estimate of each row's mean output, of shape (n, *outputs.shape).
 
         The hinge and the perceptron estimate no mean: for them it is the best-scoring output.
         """
-        X = self._read_inputs(X, fitting=False)
-        outputs = read_output_sets(sets, self.outputs, X.shape[0])
-        with thread_limit(self.n_jobs):
-            marginals = self._loss_on(outputs)._marginals(self._scores(X))
-        return self._shaped(marginals).astype(X.dtype, copy=False)
+        return self._predict_marginals(X, sets=sets)
 
-    @lazy_on_dask
     def predict(self, X: Any, *, sets: Sets | None = None) -> NDArray[Any]:
         """Return for each row one of `outputs`, or of its item of `sets`: (n, *outputs.shape)."""
-        X = self._read_inputs(X, fitting=False)
-        check_choice(self.decoding, "decoding", _DECODINGS)
-        outputs, parts = read_output_sets(sets, self.outputs, X.shape[0]), []
-        for rows in small_chunks(X.shape[0], self.outputs.size) or [slice(0, 0)]:
-            with thread_limit(self.n_jobs), reporting_examples(rows):
-                parts.append(self._decode(outputs._for_rows(rows), self._scores(X[rows])))
-        return np.concatenate(parts)
+        return self._predict(X, sets=sets)
 
     def score(
         self,
@@ -253,30 +237,33 @@ class StructuredPredictor(ScoringModel):
         What was not observed agrees with the prediction as far as the set allows, and rows
         without any observed entry are left out. The arguments are those of `fit`.
         """
-        Y = _either(y, Y)
-        refuse_lazy(X, "X", "score takes arrays in memory, so .compute() it, or use predict")
-        predictions = self.predict(X, sets=sets)
-        targets = read_targets(Y, self.outputs, len(predictions))
-        if len(predictions) == 0:
-            raise InputError("score needs at least one row")
-        weights = read_weights(sample_weight, len(targets)) * ~np.isnan(targets).all(axis=1)
-        if not weights.any():
-            raise InputError("score needs a row with an observed entry and a positive weight")
-        if self.on_outside == "raise":
-            require_same_range(targets, self.outputs)
-        truth = completed_towards(targets, predictions.reshape(targets.shape), self.outputs)
-        losses = self._target_loss()(self._shaped(truth), predictions)
-        return -float(np.average(losses, weights=weights))
+        return self._score(X, _either(y, Y), sample_weight, sets)
 
-    def _decode(self, outputs: ConvexSet, scores: Floats) -> NDArray[Any]:
+    @property
+    def _outputs(self) -> ConvexSet:
+        return self.outputs
+
+    def _decode(self, outputs: SetBatch, scores: Floats) -> NDArray[Any]:
+        check_choice(self.decoding, "decoding", _DECODINGS)
         has_marginals = not isinstance(self.loss_, HingeLoss | PerceptronLoss)
         if self.decoding == "map" or (self.decoding == "auto" and not has_marginals):
             return argmax(outputs, self._shaped(scores))
-        marginals = self._shaped(self._loss_on(outputs)._marginals(scores))
-        return decode(outputs, marginals, self._target_loss())
+        return decode(outputs, self._marginals(outputs, scores), self._target_loss())
 
-    def _loss_on(self, outputs: ConvexSet) -> SurrogateLoss:
-        """Return the fitted loss for rows with these outputs, which it may not depend on."""
+    def _read_truth(self, y: Any, n_rows: int) -> NDArray[Any]:
+        return read_targets(y, self.outputs, n_rows)
+
+    def _prediction_losses(self, truth: NDArray[Any], predictions: NDArray[Any]) -> Floats:
+        if self.on_outside == "raise":
+            require_same_range(truth, self.outputs)
+        truth = completed_towards(truth, predictions.reshape(truth.shape), self.outputs)
+        return np.asarray(self._target_loss()(self._shaped(truth), predictions))
+
+    def _marginals(self, outputs: SetBatch, scores: Floats) -> Floats:
+        return self._shaped(self._loss_on(outputs)._marginals(scores))
+
+    def _loss_on(self, outputs: SetBatch) -> SurrogateLoss:
+        """Return the fitted loss for examples with these outputs, which it may not depend on."""
         is_fixed = self.project_on is not None or self.surrogate == "squared"
         return self.loss_ if is_fixed else self.loss_._on(outputs)
 
@@ -287,12 +274,9 @@ class StructuredPredictor(ScoringModel):
             built = TargetLoss.of(self.outputs, self.target_loss)
         return built
 
-    def _shaped(self, rows: Floats) -> Floats:
-        return rows.reshape(len(rows), *self.outputs.shape)
-
-    def _surrogate_loss(self, outputs: ConvexSet) -> SurrogateLoss:
+    def _surrogate_loss(self, outputs: SetBatch) -> SurrogateLoss:
         check_choice(self.surrogate, "surrogate", _SURROGATES)
-        convex_set = outputs if self.project_on is None else self._superset()
+        convex_set = outputs if self.project_on is None else read_sets(self._superset())
         if self.surrogate == "projection":
             return ProjectionLoss(convex_set, self.geometry)
         if check_geometry(self.geometry) != "euclidean":
@@ -306,7 +290,7 @@ class StructuredPredictor(ScoringModel):
         if self.surrogate == "crf":
             return CRFLoss(convex_set)
         if self.surrogate == "hinge":  # Every row has the target loss of `outputs`.
-            return HingeLoss(convex_set._of_row(0), self._target_loss())._on(convex_set)
+            return HingeLoss(convex_set[0], self._target_loss())._on(convex_set)
         return PerceptronLoss(convex_set)
 
     def _superset(self) -> ConvexSet:

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import polyproj as pp
-from polyproj.estimators.gram import require_room_for_gram
+from polyproj.training.gram import require_room_for_gram
 from tests.estimators.tasks import make_task, objective
 from tests.losses.small_sets import SETS
 

@@ -122,7 +122,7 @@ def rebuild(rows, client_process):
 
 @pytest.fixture
 def on_cluster(client, monkeypatch):
-    from polyproj.estimators.partitions import Partition, Problem
+    from polyproj.training.partitions import Partition, Problem
 
     for holder in (Partition, Problem):  # The workers' copies of these classes are not patched.
         monkeypatch.setattr(holder, "__setstate__", lambda *_: pytest.fail("gathered"), False)
@@ -144,7 +144,7 @@ def test_on_a_cluster(on_cluster):
 
 
 def test_on_a_cluster_that_loses_a_worker(client, on_cluster, monkeypatch):
-    from polyproj.estimators.partitions import PartitionedProblem
+    from polyproj.training.partitions import PartitionedProblem
 
     evaluate, calls = PartitionedProblem.value_and_gradient, itertools.count()
 

@@ -49,6 +49,8 @@ class PairwiseOrders(Polytope):
     array([1, 2, 3])
     """
 
+    _encoding = "pairwise orders"
+
     def __init__(self, m: AxisLike) -> None:
         self.m, self._labels = read_axis(m, "m")
         if not 2 <= self.m <= _MOST_LABELS:

@@ -11,9 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from polyproj.core.arrays import Floats
-from polyproj.estimators.curvature import Curvature
-from polyproj.estimators.problem import Objective, Step
-from polyproj.estimators.whitening import Whitening
+from polyproj.training.objective import Objective, Step
+from polyproj.training.score_map import Preconditioner
 
 _MEMORY = (5, 30)  # The fewest and the most steps to remember...
 _MEMORY_ENTRIES = 2**24  # ...and what they may hold in all.
@@ -35,29 +34,28 @@ class _Point:
 
 
 def minimize(
-    problem: Objective, start: Floats, tol: float, *, smooth: bool = True
+    objective: Objective, start: Floats, tol: float, *, smooth: bool = True
 ) -> Iterator[Step]:
     """Yield the iterates from `start`, until one has converged or none is better.
 
     If the objective is not `smooth`, a kink from which no step descends counts as convergence.
     """
-    whitening = Whitening(problem.features, problem.alpha)
-    curvature = Curvature(problem, whitening)
+    preconditioner = objective.score_map.preconditioner(objective)
     history: deque[tuple[Floats, Floats, float]]
     history = deque(maxlen=int(np.clip(_MEMORY_ENTRIES // max(1, start.size), *_MEMORY)))
 
     def evaluate(coordinates: Floats) -> _Point:
-        parameters = start + whitening.parameters(coordinates)
-        value, gradient = problem.value_and_gradient(parameters)
-        return _Point(coordinates, parameters, value, whitening.gradient(gradient))
+        parameters = start + preconditioner.parameters(coordinates)
+        value, gradient = objective.value_and_gradient(parameters)
+        return _Point(coordinates, parameters, value, preconditioner.gradient(gradient))
 
     point = evaluate(np.zeros_like(start))
     smallest_unit = 0.1 * min(1.0, abs(point.value))  # For objectives whose minimum is 0.
-    rounding = _ROUNDING * min(1.0, problem.largest_target or 1.0) ** 2
+    rounding = _ROUNDING * min(1.0, objective.largest_target or 1.0) ** 2
     values = [point.value]
     while True:
         allowed = max(tol * max(abs(point.value), smallest_unit), rounding)
-        direction = _direction(point.gradient, history, curvature)
+        direction = _direction(point.gradient, history, preconditioner)
         predicted = -0.5 * float(np.vdot(direction, point.gradient))
         gap, converged = _judge(values, predicted, allowed)
         yield Step(point.parameters, point.value, gap, converged)
@@ -73,7 +71,7 @@ def minimize(
         step, change = better.coordinates - point.coordinates, better.gradient - point.gradient
         if (product := float(np.vdot(step, change))) > 0:
             history.append((step, change, product))
-            curvature.update(better.parameters, step, change)
+            preconditioner.update(better.parameters, step, change)
         point = better
         values.append(point.value)
 
@@ -88,7 +86,7 @@ def _judge(values: list[float], predicted: float, allowed: float) -> tuple[float
 
 
 def _direction(
-    gradient: Floats, history: deque[tuple[Floats, Floats, float]], curvature: Curvature
+    gradient: Floats, history: deque[tuple[Floats, Floats, float]], preconditioner: Preconditioner
 ) -> Floats:
     """Return the quasi-Newton step, by the two-loop recursion."""
     direction = -gradient
@@ -96,7 +94,7 @@ def _direction(
     for step, change, product in reversed(history):
         shares.append(np.vdot(step, direction) / product)
         direction -= shares[-1] * change
-    direction = curvature.solve(direction)
+    direction = preconditioner.solve(direction)
     for step, change, product in history:
         direction += (shares.pop() - np.vdot(change, direction) / product) * step
     return direction

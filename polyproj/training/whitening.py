@@ -4,7 +4,7 @@ import numpy as np
 from scipy import linalg
 
 from polyproj.core.arrays import Floats
-from polyproj.estimators.features import FeatureSpace
+from polyproj.training.features import FeatureSpace
 
 # Whitening costs the cube of the number of features; where that cannot pay, each is only scaled.
 _MOST_WHITENED = 2000

@@ -1,4 +1,4 @@
-"""The training inputs: centred, weighted, and read in blocks of rows."""
+"""The training inputs: centred and weighted."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -8,13 +8,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from polyproj.core.arrays import Floats, Ints
+from polyproj.core.arrays import Floats
 from polyproj.core.chunks import small_chunks
 from polyproj.core.errors import InputError
 
 _LARGEST_FEATURE = 1e150  # Its square is finite.
-
-Rows = slice | Ints
 
 
 @dataclass(frozen=True)
@@ -56,11 +54,7 @@ class Summary:
 
 
 class FeatureSpace(ABC):
-    """What an optimiser knows of the features, wherever their rows are.
-
-    Parameters have shape (n_used + 1, size). Their last row holds the scores of the mean
-    example, and stays 0 without an intercept. Unlike the intercept, those scores hardly
-    interact with the coefficients.
+    """The moments of the features, wherever their rows are.
 
     Attributes
     ----------
@@ -88,28 +82,9 @@ class FeatureSpace(ABC):
     def covariance(self) -> Floats:
         """Return the second moments of the centred features in use."""
 
-    def zeros(self, size: int) -> Floats:
-        """Return the parameters of the model that scores everything 0."""
-        return np.zeros((self.n_used + 1, size))
-
-    def to_model(self, parameters: Floats) -> tuple[Floats, Floats]:
-        """Return the coefficients, of shape (size, n_features), and the intercept."""
-        # A sparse X would copy coefficients in the other order at each prediction.
-        shape = (parameters.shape[1], self.n_features)
-        coef = np.zeros(shape, order="F" if self.is_sparse else "C")
-        coef[:, self.used] = parameters[:-1].T
-        return coef, parameters[-1] - self.mean @ parameters[:-1]
-
-    def from_model(self, coef: Floats, intercept: Floats) -> Floats:
-        """Return the parameters for these coefficients and this intercept."""
-        # The optimiser never moves the coefficient of a constant feature.
-        coef = coef[:, self.used] * (self.variances()[self.used] > 0)
-        centre = intercept + coef @ self.mean if self.fit_intercept else np.zeros_like(intercept)
-        return np.vstack([coef.T, centre])
-
 
 class Features(FeatureSpace):
-    """A matrix X as the linear map from parameters to scores, with a weight for each row.
+    """A matrix X, with a weight for each row.
 
     If X is a part of a `whole`, that gives the centre and the total weight, and moments are this
     part's terms in those of the whole.
@@ -128,35 +103,13 @@ class Features(FeatureSpace):
     ) -> None:
         whole = whole or Summary.of(X, weights)
         super().__init__(whole, fit_intercept=fit_intercept)
-        self.n_rows, self.n_rows_in_all = X.shape[0], whole.n_rows
+        self.n_rows = X.shape[0]
         self.weights, self.is_sparse = weights / whole.weight, sparse.issparse(X)
         self.offset = self.mean * self.is_sparse
         if self.is_sparse:
             self.matrix: Any = _canonical(X if self.n_used == self.n_features else X[:, self.used])
         else:
             self.matrix = X - self.mean if fit_intercept else np.asarray(X, dtype=np.float64)
-
-    def blocks(self, size: int) -> list[slice]:
-        """Return the blocks in which to compute scores of this width."""
-        # Each block yields a whole gradient, so a smaller one would save no memory.
-        return small_chunks(self.n_rows, size, at_least=self.n_used)
-
-    def scores(self, parameters: Floats, rows: Rows) -> Floats:
-        """Return the scores of some rows."""
-        scores: Floats = self.matrix[rows] @ parameters[:-1]
-        scores += parameters[-1] - self.offset @ parameters[:-1]
-        return scores
-
-    def pull_back(self, gradients: Floats, rows: Rows) -> Floats:
-        """Turn the gradients in some rows' scores into their weighted sum in the parameters."""
-        weighted = gradients * self.weights[rows, None]
-        total = self.weights[rows] @ gradients
-        result = np.empty((self.n_used + 1, len(total)))
-        result[:-1] = self.matrix[rows].T @ weighted
-        if self.is_sparse:
-            result[:-1] -= np.outer(self.offset, total)
-        result[-1] = total if self.fit_intercept else 0.0
-        return result
 
     def variances(self) -> Floats:
         """Return the mean square of each centred column of X: exactly 0 for a constant one."""

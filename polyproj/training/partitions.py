@@ -1,4 +1,4 @@
-"""Training on Dask arrays: each partition is a `Problem` on a worker, and their sums are added.
+"""Training on Dask arrays: each partition is a `LocalObjective` on a worker, and their sums are added.
 
 Only parameters and sums travel. What a partition remembers between steps merely saves time, so
 Dask may rebuild it anywhere from the arrays' own graph.
@@ -15,19 +15,20 @@ from sklearn.utils import check_array
 from polyproj.core.arrays import Floats, Ints
 from polyproj.core.errors import InputError
 from polyproj.core.lazy import in_partition, is_lazy, ship, unpack
-from polyproj.estimators.features import Features, FeatureSpace, Summary
-from polyproj.estimators.problem import Objective, Problem, Sums
-from polyproj.estimators.supervision import (
+from polyproj.losses.base import SurrogateLoss
+from polyproj.sets.base import ConvexSet
+from polyproj.training.features import Features, FeatureSpace, Summary
+from polyproj.training.linear import LinearMap
+from polyproj.training.objective import LocalObjective, Objective, Sums
+from polyproj.training.supervision import (
     check_weights,
     read_targets,
     read_weights,
     require_rows_left,
     require_target_shape,
     require_weight,
-    training_rows,
+    select_examples,
 )
-from polyproj.losses.base import SurrogateLoss
-from polyproj.sets.base import ConvexSet
 
 _FAN_IN = 8  # Sums that one task adds.
 
@@ -43,21 +44,21 @@ class Partition:
 class PartitionedFeatures(FeatureSpace):
     """The features of all partitions."""
 
-    def __init__(self, whole: Summary, problems: list[Any], *, fit_intercept: bool) -> None:
+    def __init__(self, whole: Summary, parts: list[Any], *, fit_intercept: bool) -> None:
         super().__init__(whole, fit_intercept=fit_intercept)
-        self._problems = problems
+        self.parts = parts
 
     def variances(self) -> Floats:
         """Return the mean square of each centred feature."""
-        return np.asarray(_total(self._problems, _of_features, Features.variances)[0])
+        return np.asarray(_total(self.parts, _of_features, Features.variances)[0])
 
     def covariance(self) -> Floats:
         """Return the second moments of the centred features."""
-        return np.asarray(_total(self._problems, _of_features, Features.covariance)[0])
+        return np.asarray(_total(self.parts, _of_features, Features.covariance)[0])
 
 
-class PartitionedProblem(Objective):
-    """The objective on rows that stay on the workers. It sets the loss's `check_targets`."""
+class PartitionedObjective(Objective):
+    """The objective on rows that stay on the workers."""
 
     def __init__(
         self, loss: SurrogateLoss, partitions: list[Any], alpha: float, *, fit_intercept: bool
@@ -66,19 +67,18 @@ class PartitionedProblem(Objective):
         used = [part for part, found in zip(partitions, described, strict=True) if found]
         require_rows_left(len(used))
         summaries, largest_targets, inside = zip(*filter(None, described), strict=True)
-        loss.check_targets = all(inside)
+        loss = loss if all(inside) else loss._unchecked()
         whole, shipped = Summary.joined(summaries), ship(loss)
         shared = dask.delayed(whole, traverse=False)
-        build = dask.delayed(_problem_of)
-        self._problems = list(
-            dask.persist(*(build(p, shipped, shared, fit_intercept) for p in used))
-        )
-        self.features = PartitionedFeatures(whole, self._problems, fit_intercept=fit_intercept)
-        self.loss, self.alpha, self.largest_target = loss, alpha, max(largest_targets)
+        build = dask.delayed(_objective_of)
+        self.parts = list(dask.persist(*(build(p, shipped, shared, fit_intercept) for p in used)))
+        features = PartitionedFeatures(whole, self.parts, fit_intercept=fit_intercept)
+        self.score_map = LinearMap(features, loss._sets.size, alpha)
+        self.loss, self.largest_target = loss, max(largest_targets)
 
     def total(self, function: Callable[..., Sums], *arguments: Any) -> Sums:
-        """Add up ``function(problem, *arguments)`` over the partitions."""
-        return _total(self._problems, function, *arguments)
+        """Add up ``function(objective, *arguments)`` over the partitions."""
+        return _total(self.parts, function, *arguments)
 
 
 def read_partitions(
@@ -124,7 +124,7 @@ def _places(sizes: tuple[int, ...]) -> Iterator[tuple[tuple[int], tuple[int]]]:
 
 
 def _split(array: Any, sizes: tuple[int, ...]) -> list[Any]:
-    """Return lazy blocks of whole rows."""
+    """Return lazy partitions of whole rows."""
     if not is_lazy(array):
         return list(map(dask.delayed, np.split(array, np.cumsum(sizes[:-1], dtype=int))))
     return list(array.rechunk((sizes, *array.shape[1:])).to_delayed().ravel())
@@ -143,44 +143,51 @@ def _checked(
     weights = np.divide(weights, unit, dtype=np.float64)
     with in_partition(*place):
         targets = read_targets(Y, loss.set, X.shape[0])
-        kept, targets, inside = training_rows(loss, targets, weights, on_outside)
+        kept, targets, loss = select_examples(loss, targets, weights, on_outside)
     X = X if len(kept) == X.shape[0] else X[kept]
-    return Partition(X, targets, weights[kept], place[1][0] + kept, inside)
+    return Partition(X, targets, weights[kept], place[1][0] + kept, loss.check_targets)
 
 
 def _describe(part: Partition) -> tuple[Summary, float, bool] | None:
     if not len(part.weights):
         return None
-    return Summary.of(part.X, part.weights), Problem.largest(part.targets), part.inside
+    return Summary.of(part.X, part.weights), LocalObjective.largest(part.targets), part.inside
 
 
-def _problem_of(part: Partition, shipped: bytes, whole: Summary, fit_intercept: bool) -> Problem:
+def _objective_of(
+    part: Partition, shipped: bytes, whole: Summary, fit_intercept: bool
+) -> LocalObjective:
     features = Features(part.X, part.weights, fit_intercept=fit_intercept, whole=whole)
-    return Problem(unpack(shipped), features, part.targets, 0.0, part.rows)
+    loss = unpack(shipped)
+    score_map = LinearMap(features, loss._sets.size, 0.0)
+    return LocalObjective(loss, score_map, part.targets, part.rows, whole.n_rows)
 
 
-def _total(problems: list[Any], function: Callable[..., Sums], *arguments: Any) -> Sums:
-    """Add up a function of each problem, in a fixed order, so that rounding is repeatable."""
+def _total(parts: list[Any], function: Callable[..., Sums], *arguments: Any) -> Sums:
+    """Add up a function of each objective, in a fixed order, so that rounding is repeatable."""
     call = dask.delayed((function, arguments), traverse=False)
-    sums = [dask.delayed(_apply)(call, problem) for problem in problems]
+    sums = [dask.delayed(_apply)(call, objective) for objective in parts]
     while len(sums) > 1:
         sums = [dask.delayed(_add)(*sums[at : at + _FAN_IN]) for at in range(0, len(sums), _FAN_IN)]
     return tuple(sums[0].compute())
 
 
-def _apply(call: tuple[Callable[..., Sums], tuple[Any, ...]], problem: Problem) -> Sums:
+def _apply(call: tuple[Callable[..., Sums], tuple[Any, ...]], objective: LocalObjective) -> Sums:
     function, arguments = call
-    return function(problem, *arguments)
+    return function(objective, *arguments)
 
 
 def _add(*sums: Sums) -> Sums:
     return tuple(sum(terms) for terms in zip(*sums, strict=True))
 
 
-def _of_features(problem: Problem, method: Callable[[Features], Floats]) -> Sums:
-    return (method(problem.features),)
+def _of_features(objective: Any, method: Callable[[Features], Floats]) -> Sums:
+    return (method(objective.score_map.features),)
 
 
 # Dask sends a task to its heaviest input, so it must know what these weigh.
 sizeof.register(Partition, lambda part: sizeof(part.X) + sizeof(part.targets))
-sizeof.register(Problem, lambda problem: sizeof(problem.features.matrix) + sizeof(problem.targets))
+sizeof.register(
+    LocalObjective,
+    lambda objective: sizeof(objective.score_map.features.matrix) + sizeof(objective.targets),
+)

@@ -16,9 +16,10 @@ from scipy import sparse
 
 from polyproj.core.arrays import Floats, Ints
 from polyproj.core.errors import InputError
-from polyproj.estimators.problem import Problem, Step
 from polyproj.kernels.frank_wolfe import Csr, sweep
 from polyproj.losses.margin import HingeLoss
+from polyproj.training.linear import LinearMap
+from polyproj.training.objective import LocalObjective, Step
 
 _MOST_SWEEPS = 100  # Of all examples, in a round; more where most examples are at rest.
 _ROUND_PROGRESS = 0.1  # A round ends when the cache's gap is this share of the last true gap.
@@ -27,22 +28,22 @@ _ROUNDING = 1e-12
 
 
 def minimize_hinge(
-    problem: Problem, loss: HingeLoss, tol: float, random: np.random.RandomState
+    objective: LocalObjective, loss: HingeLoss, tol: float, random: np.random.RandomState
 ) -> Iterator[Step]:
     """Yield the parameters after each round, until the relative duality gap is under `tol`."""
-    if problem.alpha == 0:
+    if objective.score_map.alpha == 0:
         raise InputError("the hinge loss is trained through its dual, which needs alpha > 0")
-    dual = _Dual(problem, loss)
-    smallest_unit = 0.01 * abs(problem.value_and_gradient(problem.features.zeros(problem.size))[0])
+    dual = _Dual(objective, loss)
+    smallest_unit = 0.01 * abs(objective.value_and_gradient(objective.score_map.zeros())[0])
     best_bound = np.inf
     while True:
         parameters = dual.centred_parameters()
-        objective, gap, imbalance = dual.call_oracle(parameters)
+        value, gap, imbalance = dual.call_oracle(parameters)
         # The imbalance is the gradient in the intercept, which has yet to move by an unknown step.
         intercept_size = max(1.0, float(np.linalg.norm(parameters[-1])))
         bound = gap + intercept_size * float(np.linalg.norm(imbalance))
-        converged = bound <= tol * max(abs(objective), smallest_unit)
-        yield Step(parameters, objective, bound, converged)
+        converged = bound <= tol * max(abs(value), smallest_unit)
+        yield Step(parameters, value, bound, converged)
         if converged:
             return
         if bound < best_bound:  # Forgetting without progress could cycle.
@@ -55,53 +56,54 @@ def minimize_hinge(
 class _Dual:
     """Each example's distribution over its cached outputs, and the parameters that follow."""
 
-    def __init__(self, problem: Problem, loss: HingeLoss) -> None:
-        self.problem, self.loss = problem, loss
-        features = problem.features
+    def __init__(self, objective: LocalObjective, loss: HingeLoss) -> None:
+        assert isinstance(objective.score_map, LinearMap)
+        self.objective, self.loss, self.map = objective, loss, objective.score_map
+        features = self.map.features
         self.features = _csr(sparse.csr_array(features.matrix))
-        self.parameters = features.zeros(problem.size)
+        self.parameters = self.map.zeros()
         mean_square = features.variances().mean() + features.offset @ features.offset
-        self.intercept_scale = float(max(mean_square, problem.alpha)) * features.fit_intercept
-        self._last_intercept, self._descents = np.zeros(problem.size), 0
+        self.intercept_scale = float(max(mean_square, self.map.alpha)) * features.fit_intercept
+        self._last_intercept, self._descents = np.zeros(objective.size), 0
         self.slots = np.arange(features.n_rows)[:, None]
         self.shares = np.ones(self.slots.shape)
         self.used = np.zeros(self.slots.shape, dtype=bool)
         self.margins = np.empty(self.slots.shape)
-        first_outputs = [self._start(rows) for rows in features.blocks(problem.size)]
+        first_outputs = [self._start(rows) for rows in self.map.chunks()]
         self.atoms = sparse.vstack(first_outputs, format="csr")
 
     def _start(self, rows: slice) -> sparse.csr_array:
         """Put all of some examples' probability on one output each, and return those outputs."""
-        features, targets = self.problem.features, self.problem.targets_of(rows)
+        features, targets = self.map.features, self.objective.targets_of(rows)
         # This finds the target itself if it is a 0/1 output or a rearrangement. A soft target
         # would not do: it may lie outside the hull of the outputs.
-        loss = self.loss._for_rows(rows)
+        loss = self.loss._take(rows)
         outputs = loss._marginals(targets - 0.5)
         self.margins[rows, 0] = loss._margins(outputs, targets)
         errors = (targets - outputs) * features.weights[rows, None]
-        self.parameters[:-1] += features.matrix[rows].T @ errors / self.problem.alpha
+        self.parameters[:-1] += features.matrix[rows].T @ errors / self.map.alpha
         return sparse.csr_array(outputs)
 
     def centred_parameters(self) -> Floats:
-        """Return the parameters as `Features` reads them: the kernel cannot centre sparse rows."""
+        """Return the parameters as the score map reads them: the kernel cannot centre sparse rows."""
         parameters = self.parameters.copy()
-        parameters[-1] += self.problem.features.offset @ parameters[:-1]
+        parameters[-1] += self.map.features.offset @ parameters[:-1]
         return parameters
 
     def call_oracle(self, parameters: Floats) -> tuple[float, float, Floats]:
-        """Cache each example's most violating output; return objective, gap and imbalance."""
-        features = self.problem.features
-        objective, gap = self.problem.penalty(parameters), 0.0
-        imbalance = np.zeros(self.problem.size)
+        """Cache each example's most violating output; return value, gap and imbalance."""
+        features = self.map.features
+        value, gap = self.map.penalty(parameters)[0], 0.0
+        imbalance = np.zeros(self.objective.size)
         owners, outputs, output_margins = [], [], []
-        for rows in features.blocks(self.problem.size):
-            scores, targets = features.scores(parameters, rows), self.problem.targets_of(rows)
-            with self.problem.naming(rows):
-                rivals, margins = self.loss._for_rows(rows)._most_violating(scores, targets)
+        for rows in self.map.chunks():
+            scores, targets = self.map.scores(parameters, rows), self.objective.targets_of(rows)
+            with self.objective.naming(rows):
+                rivals, margins = self.loss._take(rows)._most_violating(scores, targets)
             highest = margins + np.einsum("ij,ij->i", scores, rivals)
             cached, marginals = self._cached(rows, scores)
             weights = features.weights[rows]
-            objective += weights @ (highest - np.einsum("ij,ij->i", scores, targets))
+            value += weights @ (highest - np.einsum("ij,ij->i", scores, targets))
             gap += weights @ (highest - (self.shares[rows] * cached).sum(axis=1))
             imbalance += weights @ (marginals - targets)
             best_cached = np.where(self.slots[rows] >= 0, cached, -np.inf).max(axis=1)
@@ -111,7 +113,7 @@ class _Dual:
             output_margins.append(margins[new])
             self.used[rows] |= cached >= best_cached[:, None]
         self._store(np.concatenate(owners), outputs, np.concatenate(output_margins))
-        return objective, gap, imbalance * features.fit_intercept
+        return value, gap, imbalance * features.fit_intercept
 
     def forget_idle_outputs(self) -> None:
         """Empty the slots that have been of no use since the last call."""
@@ -125,14 +127,14 @@ class _Dual:
         drift = self.parameters[-1] - self._last_intercept
         self._last_intercept = self.parameters[-1].copy()
         self._descents = self._descents + 1 if hurry and drift @ imbalance < 0 else 0
-        step = self.intercept_scale / self.problem.alpha * imbalance
+        step = self.intercept_scale / self.map.alpha * imbalance
         self.parameters[-1] += self._descents / (self._descents + 3) * drift - step
         return float(step @ imbalance)
 
     def improve(self, wanted_gap: float, random: np.random.RandomState) -> None:
         """Sweep over the examples that have a choice, and more often over those still moving."""
-        weights = self.problem.features.weights
-        rates, gaps = weights / self.problem.alpha, np.zeros(len(weights))
+        weights = self.map.features.weights
+        rates, gaps = weights / self.map.alpha, np.zeros(len(weights))
         state = (_csr(self.atoms), self.slots, self.margins, self.shares, self.used)
 
         def visit(examples: Ints) -> int:

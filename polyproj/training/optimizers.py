@@ -12,20 +12,16 @@ from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 from polyproj.core.arrays import Floats
-from polyproj.core.memory import require_memory
-from polyproj.estimators.lbfgs import minimize
-from polyproj.estimators.perceptron import average_perceptron
-from polyproj.estimators.problem import Objective, Problem, Step
 from polyproj.losses.base import SurrogateLoss
 from polyproj.losses.compositional import CompositionalLoss
 from polyproj.losses.margin import HingeLoss, PerceptronLoss
-
-_WIDE = 512  # With this many dense features, matrix products outweigh the oracles.
-_PARAMETER_COPIES = 20  # That L-BFGS holds with its shortest history.
+from polyproj.training.lbfgs import minimize
+from polyproj.training.objective import LocalObjective, Objective, Step
+from polyproj.training.perceptron import average_perceptron
 
 
 def train(
-    problem: Objective,
+    objective: Objective,
     start: Floats | None,
     *,
     tol: float | None,
@@ -34,12 +30,11 @@ def train(
     verbose: bool,
 ) -> tuple[Step, int]:
     """Return the last step and the number of iterations, and warn if it has not converged."""
-    _require_room(problem)
-    default_tol, default_max_iter = _defaults(problem.loss)
+    default_tol, default_max_iter = _defaults(objective.loss)
     tol = default_tol if tol is None else tol
     max_iter = default_max_iter if max_iter is None else max_iter
-    steps = islice(_steps(problem, start, tol, max_iter, random), max_iter + 1)
-    with _blas_limit(problem), tqdm(desc="fit", disable=not verbose) as bar:
+    steps = islice(_steps(objective, start, tol, max_iter, random), max_iter + 1)
+    with _blas_limit(objective), tqdm(desc="fit", disable=not verbose) as bar:
         step, n_iter = next(steps), 0
         for step in steps:
             n_iter += 1
@@ -57,14 +52,6 @@ def train(
     return step, n_iter
 
 
-def _require_room(problem: Objective) -> None:
-    """Count the optimiser's arrays, for the columns in use, and the model's, for all of them."""
-    features = problem.features
-    needed = 8 * problem.size * (_PARAMETER_COPIES * features.n_used + features.n_features)
-    what = f"training {features.n_features * problem.size:,} coefficients"
-    require_memory(needed, what, "select or hash the features")
-
-
 def _defaults(loss: SurrogateLoss) -> tuple[float, int]:
     if isinstance(loss, PerceptronLoss):
         return 0.0, 20
@@ -76,29 +63,29 @@ def _defaults(loss: SurrogateLoss) -> tuple[float, int]:
 
 
 def _steps(
-    problem: Objective,
+    objective: Objective,
     start: Floats | None,
     tol: float,
     max_iter: int,
     random: np.random.RandomState,
 ) -> Iterator[Step]:
     """Return the optimiser: it yields its starting point, and then each iterate."""
-    if isinstance(problem.loss, PerceptronLoss):
-        assert isinstance(problem, Problem)
-        return average_perceptron(problem, max_iter, random)
-    if isinstance(problem.loss, HingeLoss):
-        from polyproj.estimators.frank_wolfe import minimize_hinge
+    if isinstance(objective.loss, PerceptronLoss):
+        assert isinstance(objective, LocalObjective)
+        return average_perceptron(objective, max_iter, random)
+    if isinstance(objective.loss, HingeLoss):
+        from polyproj.training.frank_wolfe import minimize_hinge
 
-        assert isinstance(problem, Problem)
-        return minimize_hinge(problem, problem.loss, tol, random)
-    start = problem.constant_model() if start is None else start
-    return minimize(problem, start, tol, smooth=not isinstance(problem.loss, CompositionalLoss))
+        assert isinstance(objective, LocalObjective)
+        return minimize_hinge(objective, objective.loss, tol, random)
+    start = objective.constant_model() if start is None else start
+    return minimize(objective, start, tol, smooth=not isinstance(objective.loss, CompositionalLoss))
 
 
-def _blas_limit(problem: Objective) -> Any:
+def _blas_limit(objective: Objective) -> Any:
     """Keep BLAS to one thread, since its idle ones spin and starve the oracles' threads."""
-    wide = not problem.features.is_sparse and problem.features.n_features >= _WIDE
-    return _thread_pools().limit(limits=None if wide else 1, user_api="blas")
+    limit = None if objective.score_map.wants_blas_threads else 1
+    return _thread_pools().limit(limits=limit, user_api="blas")
 
 
 @cache

@@ -1,6 +1,6 @@
 """Reading the targets and the weights of training rows, and dealing with rows outside the set."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,13 +10,11 @@ from polyproj.core.chunks import small_chunks
 from polyproj.core.errors import InputError, OutsideSetError, reporting_examples
 from polyproj.core.frames import aligned, axis_labels, is_table
 from polyproj.core.lazy import refuse_lazy
-from polyproj.estimators.mean_set import MeanSet
-from polyproj.estimators.problem import Objective, Problem, Sums
 from polyproj.losses.base import SurrogateLoss
-from polyproj.losses.targets import complete_targets, unrounded
-from polyproj.oracles.membership import require_inside
+from polyproj.losses.targets import unrounded
 from polyproj.sets.base import ConvexSet, axis_names
-from polyproj.sets.batch import PerExample, blaming, read_sets, require_one_each
+from polyproj.sets.batch import SetBatch, SetList, read_sets
+from polyproj.sets.list_input import require_one_each
 
 ON_OUTSIDE = ("raise", "drop", "project", "keep")
 IN_MEMORY = "make X and the other arguments Dask arrays too, or .compute() it first"
@@ -43,19 +41,17 @@ def require_target_shape(shape: tuple[int, ...], convex_set: ConvexSet, n_rows: 
         )
 
 
-def read_output_sets(sets: Any, outputs: ConvexSet, n_rows: int) -> ConvexSet:
-    """Return the set of each row's outputs: `sets` in the encoding of `outputs`, or `outputs`."""
-    if sets is None:
-        return outputs
-    own = read_sets(sets, "sets")
-    if not isinstance(own, PerExample):
-        require_encoding(own, outputs, "sets")
+def read_output_sets(sets: Any, outputs: ConvexSet, n_rows: int) -> SetBatch:
+    """Return the set of each example: `sets` in the encoding of `outputs`, or `outputs`."""
+    own = read_sets(outputs if sets is None else sets, "sets")
+    if not isinstance(own, SetList):
+        require_encoding(own[0], outputs, "sets")
         return own
     require_one_each(own, range(n_rows), "X")
-    for rows, each in own.distinct if n_rows else ():
-        with blaming(rows):
-            require_encoding(each, outputs, "this item of sets")
-    return own if n_rows else outputs
+    if not n_rows:
+        return read_sets(outputs)
+    own.map(lambda each: require_encoding(each, outputs, "this item of sets"))
+    return own
 
 
 def require_encoding(convex_set: ConvexSet, outputs: ConvexSet, name: str) -> None:
@@ -100,59 +96,40 @@ def require_weight(largest: float) -> None:
 
 
 def require_rows_left(count: int) -> None:
-    """Raise if `training_rows` has dropped every row."""
+    """Raise if `select_examples` has dropped every row."""
     if count == 0:
         raise OutsideSetError("every row of Y lies outside the set, so none is left")
 
 
-def training_rows(
-    loss: SurrogateLoss, targets: NDArray[Any], weights: Floats, on_outside: str
-) -> tuple[Ints, NDArray[Any], bool]:
-    """Return the rows to train on, their targets, and whether those all lie in the loss's set.
+class Selection(NamedTuple):
+    """The examples to train on: their numbers, their targets, and the loss on their sets.
 
-    A loss with a set per example is left with the sets of those rows.
+    The loss is unchecked if some of the targets lie outside.
     """
+
+    kept: Ints
+    targets: NDArray[Any]
+    loss: SurrogateLoss
+
+
+def select_examples(
+    loss: SurrogateLoss, targets: NDArray[Any], weights: Floats, on_outside: str
+) -> Selection:
+    """Leave out the examples without weight, and deal with those outside their set."""
     kept = np.flatnonzero(weights)
-    _keep_sets(loss, kept)
-    rows = targets if len(kept) == len(weights) else targets[kept]
+    if len(kept) < len(weights):
+        loss, targets = loss._take(kept), targets[kept]
     with reporting_examples(kept):
-        inside, soft = _survey(loss, rows, on_outside)
-        rows = unrounded(loss.set, rows, rows.dtype)
+        inside, soft = _survey(loss, targets, on_outside)
+        targets = unrounded(loss._sets, targets, targets.dtype)
         # Soft targets that are a rounding error outside would let the intercept run away.
-        rows = _projected(loss, rows, (inside & soft) | (~inside & (on_outside == "project")))
-    if on_outside == "drop" and not inside.all():
-        _keep_sets(loss, np.flatnonzero(inside))
-        return kept[inside], rows[inside], True
-    return kept, rows, on_outside != "keep" or bool(inside.all())
-
-
-def require_minimum(problem: Objective) -> None:
-    """Raise if targets outside the set, whose loss is unbounded below, make training diverge."""
-    if problem.alpha == 0:
-        raise OutsideSetError(
-            "some rows of Y lie outside the set, where the loss is unbounded below: "
-            "use alpha > 0, or on_outside='drop' or 'project'"
-        )
-    if not problem.features.fit_intercept:
-        return
-    (mean,), convex_set = problem.total(_completed_sum), problem.loss.set
-    remedy = "the intercept would diverge, so use on_outside='drop' or 'project', or no intercept"
-    if isinstance(convex_set, PerExample):
-        assert isinstance(problem, Problem)
-        convex_set = MeanSet(convex_set, problem.features.weights)
-    with reporting_examples(None):
-        require_inside(convex_set, mean[None], "the mean of Y", tol=1e-8, remedy=remedy)
-
-
-def _completed_sum(problem: Problem) -> Sums:
-    total = np.zeros(problem.size)
-    for rows in problem.features.blocks(problem.size):
-        targets = problem.targets_of(rows).copy()
-        if len(partial := np.flatnonzero(np.isnan(targets).any(axis=1))):
-            own = problem.loss_on(rows).set._for_rows(partial)
-            targets[partial] = complete_targets(own, targets[partial])
-        total += problem.features.weights[rows] @ targets
-    return (total,)
+        moved = (inside & soft) | (~inside & (on_outside == "project"))
+        targets = _projected(loss, targets, moved)
+    if inside.all() or on_outside == "project":
+        return Selection(kept, targets, loss)
+    if on_outside == "drop":
+        return Selection(kept[inside], targets[inside], loss._take(np.flatnonzero(inside)))
+    return Selection(kept, targets, loss._unchecked())
 
 
 def _survey(loss: SurrogateLoss, targets: NDArray[Any], on_outside: str) -> tuple[Bools, Bools]:
@@ -160,20 +137,16 @@ def _survey(loss: SurrogateLoss, targets: NDArray[Any], on_outside: str) -> tupl
     dtype = targets.dtype if targets.dtype.kind == "f" else np.dtype(np.float64)
     inside, soft = np.zeros((2, len(targets)), dtype=bool)
     for rows in small_chunks(*targets.shape):
-        block = np.ascontiguousarray(targets[rows], dtype=np.float64)
+        part = np.ascontiguousarray(targets[rows], dtype=np.float64)
         try:
             with reporting_examples(rows):
-                inside[rows] = _checked_inside(loss._for_rows(rows), block, dtype, on_outside)
+                inside[rows] = _checked_inside(loss._take(rows), part, dtype, on_outside)
         except OutsideSetError:
-            if len(block) < len(targets):  # Say it again of all rows, since the error counts them.
+            if len(part) < len(targets):  # Say it again of all rows, since the error counts them.
                 _checked_inside(loss, np.ascontiguousarray(targets, np.float64), dtype, on_outside)
             raise
-        soft[rows] = (block != np.rint(block)).any(axis=1) & ~np.isnan(block).any(axis=1)
+        soft[rows] = (part != np.rint(part)).any(axis=1) & ~np.isnan(part).any(axis=1)
     return inside, soft
-
-
-def _keep_sets(loss: SurrogateLoss, rows: Ints) -> None:
-    vars(loss).update(vars(loss._for_rows(rows)))
 
 
 def _checked_inside(
@@ -199,10 +172,10 @@ def _projected(loss: SurrogateLoss, targets: NDArray[Any], chosen: Bools) -> NDA
     if not chosen.any():
         return targets
     moved, all_rows = targets.astype(np.float64), np.flatnonzero(chosen)
-    for block in small_chunks(len(all_rows), targets.shape[1]):
-        rows = all_rows[block]
+    for chunk in small_chunks(len(all_rows), targets.shape[1]):
+        rows = all_rows[chunk]
         with reporting_examples(rows):
-            moved[rows] = loss._for_rows(rows)._nearest_inside(moved[rows])
+            moved[rows] = loss._take(rows)._nearest_inside(moved[rows])
     return moved
 
 

@@ -1,0 +1,1 @@
+"""Fitting a score map to targets: the objective, and the optimisers that minimise it."""

@@ -1,0 +1,114 @@
+"""The score maps with a weight vector for each entry: linear, or linear in a kernel's features."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from polyproj.core.arrays import Floats
+from polyproj.core.chunks import small_chunks
+from polyproj.core.memory import require_memory
+from polyproj.training.curvature import Curvature
+from polyproj.training.features import Features
+from polyproj.training.gram import GramFactor
+from polyproj.training.score_map import Examples, ScoreMap
+
+_WIDE = 512  # With this many dense features, matrix products outweigh the oracles.
+_PARAMETER_COPIES = 20  # That L-BFGS holds with its shortest history.
+
+
+class LinearMap(ScoreMap):
+    """The scores W x + w₀, with the penalty (alpha / 2) ‖W‖².
+
+    Parameters have shape (features.n_used + 1, size). Their last row holds the scores of the mean
+    example, and stays 0 without an intercept. Unlike the intercept, those scores hardly interact
+    with the coefficients. Only scoring and pulling back need the `features` to be in memory.
+    """
+
+    def __init__(self, features: Any, size: int, alpha: float) -> None:
+        self.features, self.size, self.alpha = features, size, alpha
+        self.has_intercept = features.fit_intercept
+        self.wants_blas_threads = not features.is_sparse and features.n_features >= _WIDE
+        needed = 8 * size * (_PARAMETER_COPIES * features.n_used + features.n_features)
+        what = f"training {features.n_features * size:,} coefficients"
+        require_memory(needed, what, "select or hash the features")
+
+    @cached_property
+    def weights(self) -> Floats:  # type: ignore[override]
+        return np.asarray(self.features.weights)
+
+    def zeros(self) -> Floats:
+        return np.zeros((self.features.n_used + 1, self.size))
+
+    def chunks(self) -> list[slice]:
+        # Each chunk yields a whole gradient, so a smaller one would save no memory.
+        return small_chunks(self.features.n_rows, self.size, at_least=self.features.n_used)
+
+    def scores(self, parameters: Floats, examples: Examples) -> Floats:
+        scores: Floats = self.features.matrix[examples] @ parameters[:-1]
+        scores += parameters[-1] - self.features.offset @ parameters[:-1]
+        return scores
+
+    def pull_back(self, gradients: Floats, examples: Examples) -> Floats:
+        features, weights = self.features, self.weights[examples]
+        total = weights @ gradients
+        result = np.empty((features.n_used + 1, self.size))
+        result[:-1] = features.matrix[examples].T @ (gradients * weights[:, None])
+        if features.is_sparse:
+            result[:-1] -= np.outer(features.offset, total)
+        result[-1] = total if self.has_intercept else 0.0
+        return result
+
+    def penalty(self, parameters: Floats) -> tuple[float, Floats]:
+        gradient = self.alpha * parameters
+        gradient[-1] = 0.0
+        return 0.5 * self.alpha * float(np.vdot(parameters[:-1], parameters[:-1])), gradient
+
+    def preconditioner(self, objective: Any) -> Curvature:
+        return Curvature(objective, self.features)
+
+    def constant(self, scores: Floats) -> Floats:
+        parameters = self.zeros()
+        parameters[-1] = scores
+        return parameters
+
+    def step_sizes(self) -> Floats:
+        # The intercept learns as one more typical feature would, whatever the features' units.
+        typical = self.features.variances().mean() or 1.0
+        return np.append(np.ones(self.features.n_used), typical)[:, None]
+
+    def to_model(self, parameters: Floats) -> tuple[Floats, Floats]:
+        """Return the coefficients, of shape (size, n_features), and the intercept."""
+        features = self.features
+        # A sparse X would copy coefficients in the other order at each prediction.
+        coef = np.zeros((self.size, features.n_features), order="F" if features.is_sparse else "C")
+        coef[:, features.used] = parameters[:-1].T
+        return coef, parameters[-1] - features.mean @ parameters[:-1]
+
+    def from_model(self, coef: Floats, intercept: Floats) -> Floats:
+        """Invert `to_model`."""
+        used, mean = self.features.used, self.features.mean
+        # The optimiser never moves the coefficient of a constant feature.
+        coef = coef[:, used] * (self.features.variances()[used] > 0)
+        centre = intercept + coef @ mean if self.has_intercept else np.zeros_like(intercept)
+        return np.vstack([coef.T, centre])
+
+
+class KernelMap(LinearMap):
+    """A linear map on a factor of the Gram matrix. Its coefficients are those of the `support`."""
+
+    def __init__(
+        self, gram: Any, weights: Floats, size: int, alpha: float, *, fit_intercept: bool
+    ) -> None:
+        self._factor = factor = GramFactor.of(gram)
+        self.support = factor.support
+        super().__init__(
+            Features(factor.features, weights, fit_intercept=fit_intercept), size, alpha
+        )
+
+    def to_model(self, parameters: Floats) -> tuple[Floats, Floats]:
+        coef, intercept = super().to_model(parameters)
+        return self._factor.to_dual(coef), intercept
+
+    def from_model(self, coef: Floats, intercept: Floats) -> Floats:
+        return super().from_model(self._factor.from_dual(coef), intercept)
