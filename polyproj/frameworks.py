@@ -17,10 +17,12 @@ from polyproj.core.errors import InputError, reporting_examples
 from polyproj.core.geometry import Geometry
 from polyproj.losses.base import SurrogateLoss
 from polyproj.losses.classes import one_hot, takes_indices
-from polyproj.oracles.derivatives import Projected, multiply
+from polyproj.oracles.derivative import multiply
 from polyproj.oracles.projection import project
 from polyproj.sets.base import ConvexSet
-from polyproj.sets.batch import PerExample, Sets, require_one_each
+from polyproj.sets.batch import SetBatch, SetList, Sets
+from polyproj.sets.list_input import require_one_each
+from polyproj.solvers.derivatives.projected import Projected
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
@@ -48,7 +50,7 @@ class Projector:
     that no framework rounds or differentiates them.
     """
 
-    set: ConvexSet
+    set: Any
     geometry: Geometry
     method: str
     tol: float | None
@@ -78,7 +80,7 @@ class Projector:
 class Multiplier:
     """(scores, exact points, residuals, vectors) -> (the Jacobian times the vectors,)."""
 
-    set: ConvexSet
+    set: Any
     geometry: Geometry
 
     def __call__(
@@ -87,9 +89,9 @@ class Multiplier:
         """Multiply. Overflowed cotangents pass through, as loss scaling expects."""
         batch = as_batch(vectors, self.set.shape, "cotangent", allow="anything")
         scores, points = (each.reshape(batch.rows.shape) for each in (scores, _from_bits(points)))
-        at = Projected(self.geometry, scores, points, _from_bits(residual))
+        at = Projected(scores, points, _from_bits(residual), batch.rows, self.geometry)
         with batch.reporting_positions():
-            return (batch.restore(multiply(self.set, at, batch.rows)),)
+            return (batch.restore(multiply(self.set, at)),)
 
     def layout(self, shape: Shape) -> Layout:
         """Describe the results for scores of this shape."""
@@ -107,7 +109,7 @@ class Evaluator:
     ignore_index: int
 
     @property
-    def set(self) -> ConvexSet:
+    def set(self) -> Any:
         """The loss's set, or its set for each example."""
         return self.loss.set
 
@@ -126,7 +128,7 @@ class Evaluator:
         values, gradients = np.zeros(kept.shape, scores.dtype), np.zeros_like(scores, order="C")
         batch = Batch(np.empty(0), kept.shape, self.set.shape, scores.dtype)
         with reporting_examples(lambda row: batch.position(int(rows[row]))):
-            loss = self.loss._for_rows(rows)
+            loss = self.loss._take(rows)
             values[kept], gradients[kept] = loss.value_and_grad(scores[kept], Y)
         return values, gradients
 
@@ -146,9 +148,9 @@ def _from_bits(pairs: Array) -> Array:
     return pairs.ravel().view(np.float64)
 
 
-def batch_shape(convex_set: ConvexSet, shape: Shape) -> Shape:
+def batch_shape(convex_set: ConvexSet | SetList, shape: Shape) -> Shape:
     """Return the batch axes of scores, or raise if they do not fit the set."""
-    if isinstance(convex_set, PerExample):
+    if isinstance(convex_set, SetList):
         if convex_set.is_ragged:
             raise InputError("these sets have no common shape: pass a list with an array per set")
         if shape != (expected := (len(convex_set), *convex_set.shape)):
@@ -163,29 +165,35 @@ def batch_shape(convex_set: ConvexSet, shape: Shape) -> Shape:
 
 
 def map_lists(
-    function: Callable[..., Any], sets: PerExample, stack: Callable[..., Any], **lists: Any
+    function: Callable[..., Any], sets: SetList, stack: Callable[..., Any], **lists: Any
 ) -> list[Any]:
     """Return each example's result of ``function(sets, *stacked lists)``, one call per shape."""
     for name, items in lists.items():
         require_one_each(sets, items, name)
         if name == "Y" and takes_indices(sets) and not any(map(np.ndim, items)):
             continue
-        for row, (own, item) in enumerate(zip(sets.sets, items, strict=True)):
+        for row, (own, item) in enumerate(zip(sets, items, strict=True)):
             if (shape := tuple(np.shape(item))) != own.shape:
                 problem = f"{name} has shape {shape} for this example, but its set has {own.shape}"
                 raise InputError(f"{problem}: give each an array of its set's shape", row=row)
     results: dict[int, Any] = {}
-    for rows in sets.rows_by_shape.values():
+    for rows in sets.examples_by_shape.values():
         stacked = (stack([items[row] for row in rows.tolist()]) for items in lists.values())
         with reporting_examples(rows):
-            results.update(
-                zip(rows.tolist(), function(sets._for_rows(rows), *stacked), strict=True)
-            )
+            results.update(zip(rows.tolist(), function(sets.take(rows), *stacked), strict=True))
     return [results[row] for row in range(len(sets))]
 
 
 class FrameworkLoss:
-    """A NumPy loss on a framework's arrays. Arguments other than `ignore_index` are that loss's."""
+    """A NumPy loss on a framework's arrays.
+
+    Parameters
+    ----------
+    convex_set, *arguments, **options
+        Those of the NumPy loss.
+    ignore_index : int
+        The class index of examples that have a loss of 0, and that no mean counts.
+    """
 
     _numpy_loss: ClassVar[type[SurrogateLoss]]
     ignore_index = IGNORED  # For modules that were saved without one.
@@ -199,11 +207,11 @@ class FrameworkLoss:
         self.ignore_index = int(ignore_index)
         self.loss = self._numpy_loss(convex_set, *arguments, **options)
 
-    def _are_indices(self, convex_set: ConvexSet, scores: Shape, Y: Shape, integer: bool) -> bool:
+    def _are_indices(self, sets: SetBatch, scores: Shape, Y: Shape, integer: bool) -> bool:
         """Tell class indices from encoded targets, and raise for a `Y` that is neither."""
-        if integer and scores and scores[:-1] == Y and takes_indices(convex_set):
+        if integer and scores and scores[:-1] == Y and takes_indices(sets):
             return True
-        if scores != Y and getattr(convex_set, "shape", None) != Y:
+        if scores != Y and getattr(sets, "shape", None) != Y:
             raise InputError(
                 f"scores has shape {scores} and Y has shape {Y}: give one encoded target for "
                 "each example or, on Simplex, an integer class index, with the classes on the "
@@ -222,7 +230,7 @@ class FrameworkLoss:
         """Return each example's result of ``evaluate(loss, scores, Y)``, for a list of sets."""
         sets: Any = self.loss.set
 
-        def of_one_shape(own: PerExample, scores: Any, Y: Any) -> Any:
+        def of_one_shape(own: SetList, scores: Any, Y: Any) -> Any:
             return evaluate(self.loss._on(own), scores, Y)
 
         return map_lists(of_one_shape, sets, stack, scores=scores, Y=Y)

@@ -9,7 +9,7 @@ import pytest
 
 import polyproj as pp
 from polyproj.cli import demo, main
-from polyproj.cli.notation import NAMED
+from polyproj.cli.notation import NAMES
 from polyproj.cli.output import as_json
 from polyproj.cli.sources import find_set
 
@@ -103,7 +103,7 @@ NAMED_SETS = {
 
 def test_every_named_set_is_built_as_written():
     assert [repr(find_set(text)) for text in NAMED_SETS] == list(map(repr, NAMED_SETS.values()))
-    assert len(set(map(type, NAMED_SETS.values()))) == len(NAMED)
+    assert len(set(map(type, NAMED_SETS.values()))) == len(NAMES)
 
 
 @pytest.mark.parametrize("name", ["é.LP.gz", "set.mps", "set.polyproj", "saved.lp"])
@@ -184,7 +184,7 @@ def test_an_ascii_terminal_gets_escapes(monkeypatch, tmp_path):
 def test_help_loads_no_solver():
     command = [sys.executable, "-X", "importtime", "-m", "polyproj", "compare", "--help"]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert all(f"{name}:" in result.stdout for name in NAMED)
+    assert all(f"{name}:" in result.stdout for name in NAMES)
     assert "polyproj.cli" in result.stderr
     assert not re.search("cvxpy|numba|sklearn|highspy|scipy|matplotlib", result.stderr)
 

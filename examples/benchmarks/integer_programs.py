@@ -14,9 +14,9 @@ from fractions import Fraction
 from functools import cache
 
 import numpy as np
-from polyproj.oracles.routes import few_outputs
 
 import polyproj as pp
+from polyproj.sets.outputs import few_outputs
 from polyproj.solvers.linear.compiled import CompiledSearch
 from polyproj.solvers.linear.program import LinearProgram
 from polyproj.solvers.listed import best_of_list

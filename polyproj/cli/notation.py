@@ -1,52 +1,51 @@
 """Named sets written as text, such as ``birkhoff:8`` and ``budget:10,upper=3``."""
 
-from collections.abc import Callable
+import inspect
+from typing import Any
 
-import polyproj as pp
 from polyproj.core.errors import InputError
+from polyproj.sets.named import module_names, named_type
 
-
-def _permutahedron(*weights: float) -> "pp.ConvexSet":
-    is_size = len(weights) == 1 and isinstance(weights[0], int)
-    return pp.Permutahedron(range(int(weights[0]), 0, -1) if is_size else weights)
-
-
-# The form that the help shows, and a builder; the lambdas keep the sets from loading until used.
-NAMED: dict[str, tuple[str, Callable[..., "pp.ConvexSet"]]] = {
-    "birkhoff": ("M", lambda m: pp.Birkhoff(m)),
-    "budget": (
-        "N[,lower=L][,upper=U]",
-        lambda n, *, lower=0, upper=None: pp.Budget(n, lower=lower, upper=upper),
-    ),
-    "chain": ("LENGTH,TAGS", lambda length, n_tags: pp.Chain(length, n_tags)),
-    "label-counts": ("N", lambda n: pp.LabelCounts(n)),
-    "order-simplex": ("CLASSES", lambda n: pp.OrderSimplex(n)),
-    "pairwise-orders": ("M", lambda m: pp.PairwiseOrders(m)),
-    "permutahedron": ("M|W1,W2,...", _permutahedron),
-    "reals": ("N[,N...]", lambda n, *more: pp.Reals((n, *more))),
-    "row-stochastic": ("M", lambda m: pp.RowStochastic(m)),
-    "simplex": ("CLASSES", lambda n: pp.Simplex(n)),
-    "unit-cube": ("N[,N...]", lambda n, *more: pp.UnitCube((n, *more))),
-}
+NAMES = [name.replace("_", "-") for name in module_names()]
 
 
 def known_name(text: str) -> str | None:
-    """Return the key of `NAMED` that is spelled so, whatever the case, hyphens and underscores."""
-    spellings = {name.replace("-", ""): name for name in NAMED} | {"cube": "unit-cube"}
+    """Return the one of `NAMES` that is spelled so, whatever the case, hyphens and underscores."""
+    spellings = {name.replace("-", ""): name for name in NAMES} | {"cube": "unit-cube"}
     return spellings.get(text.lower().replace("-", "").replace("_", ""))
 
 
-def named_set(name: str, parameters: str) -> "pp.ConvexSet":
+def form_of(name: str) -> str:
+    """Return how a set is written, such as ``budget:N_LABELS[,lower=...][,upper=...]``."""
+    parameters = _parameters(name)
+    required = [each.name.upper() for each in parameters if each.default is each.empty]
+    options = [f"[,{each.name}=...]" for each in parameters if each.kind is each.KEYWORD_ONLY]
+    return f"{name}:{','.join(required)}{''.join(options)}"
+
+
+def named_set(name: str, text: str) -> Any:
     """Build a set from comma-separated numbers, some of them perhaps ``keyword=number``."""
-    form, build = NAMED[name]
-    items = [item.strip().rpartition("=") for item in parameters.split(",")]
+    items = [item.strip().rpartition("=") for item in text.split(",")]
     try:
-        positional = [_number(value) for key, _, value in items if not key]
-        return build(*positional, **{key: _number(value) for key, _, value in items if key})
+        numbers = [_number(value) for key, _, value in items if not key]
+        options = {key: _number(value) for key, _, value in items if key}
+        return named_type(name.replace("-", "_"))(*_positional(name, numbers), **options)
     except InputError:
         raise
     except (TypeError, ValueError, OverflowError):
-        raise InputError(f"cannot read '{name}:{parameters}': write {name}:{form}") from None
+        raise InputError(f"cannot read '{name}:{text}': write {form_of(name)}") from None
+
+
+def _parameters(name: str) -> list[inspect.Parameter]:
+    return list(inspect.signature(named_type(name.replace("-", "_"))).parameters.values())
+
+
+def _positional(name: str, numbers: list[float]) -> list[Any]:
+    """Give all the numbers to a shape or to weights. One whole m stands for weights m, …, 1."""
+    first = _parameters(name)[0].name
+    if first == "weights" and len(numbers) == 1 and isinstance(numbers[0], int):
+        return [range(numbers[0], 0, -1)]
+    return [tuple(numbers)] if first in ("shape", "weights") and numbers else numbers
 
 
 def _number(text: str) -> float:

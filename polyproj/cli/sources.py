@@ -11,7 +11,7 @@ import zipfile
 from typing import Any
 
 import polyproj as pp
-from polyproj.cli.notation import NAMED, known_name, named_set
+from polyproj.cli.notation import NAMES, form_of, known_name, named_set
 from polyproj.core.errors import InputError
 
 _MODULE = "_polyproj_declaration"  # Not the file's own name, which may be that of a library.
@@ -20,8 +20,8 @@ SET is one of:
   model.lp        a polytope file: .lp, .mps, .ine or .ext, perhaps with .gz
   model.polyproj  a set or a fitted estimator that polyproj.save wrote
   sets.py:topics  a set, or a function that returns one; the file is run
-  birkhoff:8      a named set:
-""" + "\n".join(f"{'':20}{name}:{form}" for name, (form, _) in NAMED.items())
+  birkhoff:8      a named set, with its constructor's numbers, as in budget:10,upper=3
+""" + "\n".join(f"{'':20}{name}:..." for name in NAMES)
 
 
 def add_set_command(commands: Any, name: str, summary: str) -> argparse.ArgumentParser:
@@ -49,8 +49,8 @@ def find_set(text: str) -> "pp.ConvexSet":
     word, _, parameters = text.partition(":")
     if known := known_name(word):
         return named_set(known, parameters)
-    close = difflib.get_close_matches(word.lower(), NAMED, n=1)
-    hint = f"did you mean {close[0]}:{NAMED[close[0]][0]}?" if close else "see --help for the forms"
+    close = difflib.get_close_matches(word.lower(), NAMES, n=1)
+    hint = f"did you mean {form_of(close[0])}?" if close else "see --help for the forms"
     raise InputError(f"{text!r} is neither a file nor a named set: {hint}")
 
 

@@ -15,7 +15,7 @@ from polyproj.diagnostics.evidence import (
     violation,
 )
 from polyproj.sets.base import ConvexSet
-from polyproj.sets.batch import PerExample
+from polyproj.sets.batch import SetBatch, SetList
 
 _N_DISPUTED = 3
 _N_SAMPLED = 8
@@ -32,7 +32,7 @@ class Accuracy:
 
 
 def judge(
-    convex_set: ConvexSet, geometry: Geometry, scores: Floats, answers: list[Floats]
+    sets: SetBatch, geometry: Geometry, scores: Floats, answers: list[Floats]
 ) -> list[Accuracy]:
     """Judge answers, each for some leading rows, where they disagree the most."""
     if not answers:
@@ -41,8 +41,8 @@ def judge(
     violations, doubts = [], []
     for points in answers:
         rows = disputed[disputed < len(points)]
-        violations.append(_largest_violation(convex_set, points, rows))
-        shortfall = _largest_shortfall(convex_set, geometry, scores, points, rows)
+        violations.append(_largest_violation(sets.given, points, rows))
+        shortfall = _largest_shortfall(sets, geometry, scores, points, rows)
         doubts.append(max(violations[-1] or 0.0, shortfall))
     ranking = np.argsort(doubts, kind="stable")
     best = np.empty(scores.shape)
@@ -66,9 +66,11 @@ def _disputed_rows(answers: list[Floats]) -> Ints:
     return np.concatenate(rows)
 
 
-def _largest_violation(convex_set: ConvexSet, points: Floats, disputed: Ints) -> float | None:
+def _largest_violation(
+    convex_set: ConvexSet | SetList, points: Floats, disputed: Ints
+) -> float | None:
     sample = np.union1d(disputed, np.arange(len(points))[:_N_SAMPLED])
-    if isinstance(convex_set, PerExample):
+    if isinstance(convex_set, SetList):
         pairs = ((convex_set[row], points[row, None]) for row in sample)
         each = [_largest_violation(own, one[:, : own.size], sample[:1]) for own, one in pairs]
         return max((amount for amount in each if amount is not None), default=None)
@@ -82,11 +84,11 @@ def _largest_violation(convex_set: ConvexSet, points: Floats, disputed: Ints) ->
 
 
 def _largest_shortfall(
-    convex_set: ConvexSet, geometry: Geometry, scores: Floats, points: Floats, rows: Ints
+    sets: SetBatch, geometry: Geometry, scores: Floats, points: Floats, rows: Ints
 ) -> float:
     deadline, errors = time.monotonic() + _SECONDS_PER_METHOD, [0.0]
     for number in rows.tolist():
-        own = convex_set._of_row(number)
+        own = sets[number]
         row, point = scores[number, : own.size], points[number, : own.size]
         direction = ascent(row, point, geometry, EPSILON)
         rival = best_rival(own, direction, point, row == -np.inf, deadline)

@@ -1,4 +1,4 @@
-"""Which methods the oracles take on a set, and why."""
+"""The plans of the oracles, put into words."""
 
 import time
 from dataclasses import dataclass
@@ -9,19 +9,21 @@ from polyproj.core.errors import InputError, SolverError, UnboundedError
 from polyproj.core.geometry import Geometry
 from polyproj.diagnostics.relaxation import Relaxation
 from polyproj.diagnostics.tables import title_of
-from polyproj.oracles.dispatch import METHODS, split
-from polyproj.oracles.methods import specialized
+from polyproj.oracles.argmax_methods import ARGMAX
+from polyproj.oracles.plan import plan
 from polyproj.oracles.projection import project_flat
-from polyproj.oracles.recognition import blocks_of
-from polyproj.oracles.routes import argmax_route, few_outputs
+from polyproj.oracles.projection_methods import METHOD_NAMES, PROJECTION
 from polyproj.sets.base import ConvexSet, is_built_in
-from polyproj.sets.outputs import has_outputs, output_system
+from polyproj.sets.hull import outputs_owner
+from polyproj.sets.outputs import few_outputs, output_system
 from polyproj.sets.polytope import Polytope
 from polyproj.solvers.linear.conflicts import explain_empty
 from polyproj.solvers.presolve import presolve
 
 _SECONDS = 1.0
 _NEGATIVE = -1e-13
+_INTEGER_PROGRAM = "its outputs are not listed, so an integer program: branch and bound"
+_SOLVERS = "compiled where its answer can be proved, and otherwise by HiGHS"
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Choice:
 
 def whole_set_methods(convex_set: ConvexSet, geometry: Geometry) -> list[str]:
     """Return the methods that apply to the set without splitting it, in the order of "auto"."""
-    return [name for name, method in METHODS.items() if not method.obstacle(convex_set, geometry)]
+    return [name for name in METHOD_NAMES if plan(convex_set, PROJECTION, geometry, (name,)).method]
 
 
 def projection_choice(convex_set: ConvexSet, geometry: Geometry) -> Choice:
@@ -54,49 +56,58 @@ def projection_choice(convex_set: ConvexSet, geometry: Geometry) -> Choice:
 
 def decoding_choice(convex_set: ConvexSet) -> Choice:
     """Return how `argmax`, and so `decode`, searches the outputs."""
-    if not has_outputs(convex_set):
-        return Choice(None, "the set has no outputs")
-    for part in [block.set for block in blocks_of(convex_set) or ()] or [convex_set]:
-        is_listed = has_outputs(part) and argmax_route(part).name == "listed"
-        outputs, system = few_outputs(part) if is_listed else None, output_system(part)
-        if outputs is not None and not len(outputs) and system is not None:
+    convex_set = outputs_owner(convex_set)
+    chosen, system = plan(convex_set, ARGMAX, False), output_system(convex_set)
+    if chosen.name == "blocks":
+        if stuck := [c for b in chosen.blocks if not (c := decoding_choice(b.set)).method]:
+            return stuck[0]
+        n_copies = sum(len(block.columns) for block in chosen.blocks)
+        kinds = ", ".join(dict.fromkeys(block.set._kind.__name__ for block in chosen.blocks))
+        many = f"it falls into {n_copies} independent blocks ({kinds})"
+        return Choice(chosen.name, many if n_copies > 1 else f"it is recognised as {kinds}")
+    if chosen.name == "listed" and (outputs := few_outputs(convex_set)) is not None:
+        if system is None:
+            return Choice(chosen.name, f"its {len(outputs)} vertices are all scored")
+        if not len(outputs):
             return Choice(None, str(explain_empty(system)))
-    route = argmax_route(convex_set)
-    return Choice(route.name, route.reason)
+        return Choice(
+            chosen.name, f"its {len(outputs)} outputs are listed once, and all are scored"
+        )
+    if chosen.name == "solver" and system is not None:
+        kind = _INTEGER_PROGRAM if system.integer.any() else "a linear program: the simplex method"
+        return Choice(chosen.name, f"{kind}, {_SOLVERS}")
+    own = f"{convex_set._kind.__name__} has its own argmax"
+    return Choice(chosen.name, own if chosen.name else "the set has no outputs")
 
 
 def _first_method(convex_set: ConvexSet, geometry: Geometry) -> Choice:
-    if blocks := split(convex_set, geometry):
-        parts = [(title_of(block.set), _first_method(block.set, geometry)) for block in blocks]
-        if stuck := [f"in {title}, {part.reason}" for title, part in parts if not part.method]:
-            return Choice(None, stuck[0])
-        method = max((str(part.method) for _, part in parts), key=list(METHODS).index)
-        if len(blocks) == 1 == len(blocks[0].columns) and method == specialized.NAME:
-            return Choice(method, f"it is recognised as {parts[0][0]}")
-        kinds = dict.fromkeys(
-            f"{type(block.set).__name__} by {part.method}"
-            for block, (_, part) in zip(blocks, parts, strict=True)
-        )
-        return Choice(method, f"block by block, {', '.join(kinds)}")
-    obstacles: list[str] = []
-    for name, module in METHODS.items():
-        if not (obstacle := module.obstacle(convex_set, geometry)):
-            own = f"{type(convex_set).__name__} has its own projection"
-            return Choice(name, "; ".join(obstacles) or own)
-        obstacles.append(obstacle)
-    return Choice(None, "; ".join(obstacles))
+    chosen = plan(convex_set, PROJECTION, geometry)
+    if not (blocks := chosen.blocks):
+        own = f"{convex_set._kind.__name__} has its own projection"
+        return Choice(chosen.name, "; ".join(chosen.obstacles.values()) or own)
+    parts = [(title_of(block.set), _first_method(block.set, geometry)) for block in blocks]
+    if stuck := [f"in {title}, {part.reason}" for title, part in parts if not part.method]:
+        return Choice(chosen.name, stuck[0])
+    method = max((str(part.method) for _, part in parts), key=METHOD_NAMES.index)
+    if len(blocks) == 1 == len(blocks[0].columns) and method == "specialized":
+        return Choice(method, f"it is recognised as {parts[0][0]}")
+    kinds = dict.fromkeys(
+        f"{block.set._kind.__name__} by {part.method}"
+        for block, (_, part) in zip(blocks, parts, strict=True)
+    )
+    return Choice(method, f"block by block, {', '.join(kinds)}")
 
 
 def _outside_orthant(convex_set: ConvexSet, deadline: float) -> str | None:
     """Say how the set leaves u ≥ 0, if it does. Unlike `project`, give up at the deadline."""
     if not isinstance(convex_set, Polytope):
-        if blocks := split(convex_set, "kl"):
+        if blocks := plan(convex_set, PROJECTION, "kl").blocks:
             causes = (_outside_orthant(block.set, deadline) for block in blocks)
             return next(filter(None, causes), None)
         return _refusal(convex_set) if is_built_in(convex_set) else None
-    system = convex_set._linear_system()
-    if np.all(system.lower[: system.size] >= 0):
+    if convex_set.traits.nonnegative:
         return None
+    system = convex_set._linear_system()
     relaxation = Relaxation(system, deadline)
     for column in np.flatnonzero(presolve(system).limits.lower[0, : system.size] < 0).tolist():
         try:

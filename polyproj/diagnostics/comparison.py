@@ -15,11 +15,10 @@ from polyproj.diagnostics.accuracy import judge
 from polyproj.diagnostics.score_rows import project_leading, score_rows
 from polyproj.diagnostics.tables import describe_error, html_table, text_table, title_of
 from polyproj.diagnostics.timing import Run, timed_run
-from polyproj.oracles.dispatch import METHODS, obstacle, split
-from polyproj.oracles.methods import specialized
-from polyproj.sets.base import ConvexSet
-from polyproj.sets.batch import PerExample, Sets, read_sets
-from polyproj.solvers.conic import polyhedra as conic
+from polyproj.oracles.plan import plan
+from polyproj.oracles.projection import obstacle
+from polyproj.oracles.projection_methods import METHOD_NAMES, PROJECTION
+from polyproj.sets.batch import SetBatch, SetList, Sets, read_sets
 
 _SOLVERS = ("CLARABEL", "ECOS")
 _HEADINGS = ("method", "rows", "set-up", "per row", "speed-up", "violation", "distance")
@@ -151,11 +150,11 @@ def compare(
     >>> [(record.method, record.distance < 1e-9) for record in table][:2]
     [('specialized', True), ('polyhedral', True)]
     """
-    convex_set, geometry = read_sets(convex_set), check_geometry(geometry)
-    rows = score_rows(convex_set, scores)
+    sets, geometry = read_sets(convex_set), check_geometry(geometry)
+    rows = score_rows(sets, scores)
     if not (isinstance(time_limit, Real) and time_limit > 0):
         raise InputError(f"time_limit must be a positive number of seconds, not {time_limit!r}")
-    records = _entrants(convex_set, geometry, solvers)
+    records = _entrants(sets, geometry, solvers)
     runs: dict[int, Run] = {}
     for number, record in enumerate(records):
         if record.failure is None:
@@ -163,14 +162,14 @@ def compare(
                 project_leading, geometry=geometry, method=record.method, solver=record.solver
             )
             try:
-                runs[number] = timed_run(method, convex_set, rows, min(time_limit, 1e9))
+                runs[number] = timed_run(method, sets, rows, min(time_limit, 1e9))
             except Exception as error:  # A user's own function may raise anything.
                 records[number] = replace(record, failure=describe_error(error))
 
     times = {number: run.seconds_per_row for number, run in runs.items()}
     generic = (seconds for number, seconds in times.items() if records[number].solver)
     baseline = next(generic, max(times.values(), default=math.nan))
-    accuracies = judge(convex_set, geometry, rows, [run.points for run in runs.values()])
+    accuracies = judge(sets, geometry, rows, [run.points for run in runs.values()])
     for (number, run), accuracy in zip(runs.items(), accuracies, strict=True):
         records[number] = replace(
             records[number],
@@ -182,11 +181,11 @@ def compare(
             distance=accuracy.distance,
             most_accurate=accuracy.is_best,
         )
-    return Comparison(title_of(convex_set), geometry, tuple(records))
+    return Comparison(title_of(sets.given), geometry, tuple(records))
 
 
 def _entrants(
-    convex_set: ConvexSet, geometry: Geometry, solvers: str | Iterable[str] | None
+    sets: SetBatch, geometry: Geometry, solvers: str | Iterable[str] | None
 ) -> list[Record]:
     """Return an unmeasured record for each method and solver."""
     if solvers is None:
@@ -195,25 +194,25 @@ def _entrants(
         solvers = [name for name in _SOLVERS if name in INSTALLED_SOLVERS]
     names = [str(name).upper() for name in ([solvers] if isinstance(solvers, str) else solvers)]
     # On sets or blocks of mixed kinds, "auto" does what no single method does.
-    is_mixed = isinstance(convex_set, PerExample) or (
-        split(convex_set, geometry) and obstacle(convex_set, geometry, specialized.NAME)
+    is_mixed = isinstance(sets, SetList) or (
+        plan(sets[0], PROJECTION, geometry).blocks and obstacle(sets[0], geometry, "specialized")
     )
     records = [Record("auto")] if is_mixed else []
-    for method in METHODS:
+    for method in METHOD_NAMES:
         try:
-            reason = _obstacle(convex_set, geometry, method)
+            reason = _obstacle(sets, geometry, method)
             failure = reason and f"does not apply: {reason}"
         except PolyprojError as error:
             failure = describe_error(error)
-        for solver in names if method == conic.NAME else [None]:
+        for solver in names if method == "cvxpy" else [None]:
             records.append(Record(method, solver, failure=failure))
     return records
 
 
-def _obstacle(convex_set: ConvexSet, geometry: Geometry, method: str) -> str | None:
-    if not isinstance(convex_set, PerExample):
-        return obstacle(convex_set, geometry, method)
-    for rows, own in convex_set.distinct:
+def _obstacle(sets: SetBatch, geometry: Geometry, method: str) -> str | None:
+    if not isinstance(sets, SetList):
+        return obstacle(sets[0], geometry, method)
+    for rows, own, _ in sets.distinct:
         if reason := obstacle(own, geometry, method):
             return f"on set {rows[0]}, {reason}"
     return None

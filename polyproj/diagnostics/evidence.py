@@ -9,36 +9,27 @@ from polyproj.core.errors import PolyprojError
 from polyproj.core.geometry import Geometry
 from polyproj.diagnostics.choices import whole_set_methods
 from polyproj.diagnostics.relaxation import Relaxation
-from polyproj.oracles.dispatch import METHODS
-from polyproj.oracles.maximization import argmax_flat
-from polyproj.oracles.membership import violations
-from polyproj.oracles.methods import specialized
-from polyproj.oracles.recognition import blocks_of
-from polyproj.oracles.routes import argmax_route
+from polyproj.oracles.argmax_methods import ARGMAX, argmax_flat
+from polyproj.oracles.membership import MEMBERSHIP, violations
+from polyproj.oracles.plan import plan
+from polyproj.oracles.projection import attempt
 from polyproj.sets.base import ConvexSet
-from polyproj.sets.outputs import has_outputs
-from polyproj.sets.polytope import Polytope
-from polyproj.solvers.problem import Problem
 
 
 def has_direct_test(convex_set: ConvexSet) -> bool:
     """Return whether membership is decided by arithmetic, with no projection."""
-    if isinstance(convex_set, Polytope):
-        return not convex_set._linear_system().has_auxiliary
-    blocks = blocks_of(convex_set)
-    if blocks is None:
-        return hasattr(convex_set, "_violation")
-    return all(has_direct_test(block.set) for block in blocks)
+    chosen = plan(convex_set, MEMBERSHIP)
+    return chosen.name != "projection" and all(has_direct_test(each.set) for each in chosen.blocks)
 
 
 def violation(convex_set: ConvexSet, points: Floats) -> Floats | None:
     """Return how far each row is outside the set; None if only its own projection could tell."""
-    general = [m for m in whole_set_methods(convex_set, "euclidean") if m != specialized.NAME]
+    general = [m for m in whole_set_methods(convex_set, "euclidean") if m != "specialized"]
     if has_direct_test(convex_set):
         return violations(convex_set, points)
     if not general:
         return None
-    nearest = METHODS[general[0]].solve(Problem(convex_set, "euclidean", points, False), None)
+    nearest = attempt(convex_set, points, "euclidean", general[0])
     distances = np.abs(nearest.points - points).max(axis=1, initial=0.0)
     return np.where(nearest.finished, np.maximum(distances - nearest.residual, 0.0), 0.0)
 
@@ -55,7 +46,7 @@ def best_rival(
     """Return a point of the set that lies far in a direction, if the set has a way to find one."""
     # Any failure, even of a user's argmax, only means that there is less evidence.
     with suppress(Exception):
-        if has_outputs(convex_set) and argmax_route(convex_set, relax=True).name != "solver":
+        if plan(convex_set, ARGMAX, True).name not in (None, "solver"):
             scores = np.where(masked, -np.inf, direction)[None]
             return np.asarray(argmax_flat(convex_set, scores, relax=True)[0])
     if (system := convex_set._linear_system()) is None:

@@ -14,13 +14,13 @@ from polyproj.diagnostics.relaxation import Relaxation
 from polyproj.diagnostics.unimodular import unimodular_structure
 from polyproj.diagnostics.vertices import has_only_whole_vertices
 from polyproj.dsl.system import LinearSystem
-from polyproj.oracles.maximization import argmax_flat
-from polyproj.oracles.recognition import Block, blocks_of, is_own_hull
+from polyproj.oracles.argmax_methods import argmax_flat
 from polyproj.sets.base import ConvexSet, is_built_in
-from polyproj.sets.named.pairwise_orders import PairwiseOrders
+from polyproj.sets.blocks import Block
 from polyproj.sets.outputs import has_outputs, output_system
 from polyproj.sets.product import Product
-from polyproj.sets.registry import registered_projection
+from polyproj.sets.recognition import blocks_of
+from polyproj.sets.registry import registered
 from polyproj.solvers.linear.program import LinearProgram
 from polyproj.solvers.presolve import presolve
 
@@ -29,7 +29,6 @@ Verdict = Literal["exact", "not exact", "unknown", "not applicable"]
 _SECONDS = 2.0
 _N_TRIALS = 200
 _FRACTIONAL = 1e-6
-_MOST_LABELS_WITH_EXACT_TRIANGLES = 5
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ def exactness(convex_set: ConvexSet) -> Exactness:
 
 
 def _judge(convex_set: ConvexSet, deadline: float) -> Exactness:
-    system, name = output_system(convex_set), type(convex_set).__name__
+    system, name = output_system(convex_set), convex_set._kind.__name__
     if system is not None and not system.integer.any():
         return Exactness("exact", "no variable is integer, so every point is an output")
     if _is_hull_by_construction(convex_set):
@@ -67,13 +66,12 @@ def _judge(convex_set: ConvexSet, deadline: float) -> Exactness:
 
 
 def _is_hull_by_construction(convex_set: ConvexSet) -> bool:
-    if type(convex_set) is PairwiseOrders:
-        return convex_set.m <= _MOST_LABELS_WITH_EXACT_TRIANGLES
     if isinstance(convex_set, Product):  # Its factors are judged one by one.
         return False
+    is_stated = is_built_in(convex_set) or convex_set._stated_traits.own_hull
     # A user's projection may be on a larger set than the user's argmax spans.
-    has_projection = any(registered_projection(convex_set, each) for each in GEOMETRIES)
-    return is_own_hull(convex_set) and (is_built_in(convex_set) or not has_projection)
+    has_projection = any(registered("projection", convex_set, each) for each in GEOMETRIES)
+    return convex_set.traits.own_hull and (is_stated or not has_projection)
 
 
 def _combine(convex_set: ConvexSet, blocks: tuple[Block, ...], deadline: float) -> Exactness:

@@ -15,11 +15,11 @@ from polyproj.diagnostics.listing import ListReport
 from polyproj.diagnostics.survey import survey
 from polyproj.diagnostics.tables import html_table, text_table, title_of
 from polyproj.dsl.system import Labels
-from polyproj.oracles.recognition import blocks_of
 from polyproj.sets.base import ConvexSet
-from polyproj.sets.batch import PerExample, Sets, read_sets
+from polyproj.sets.batch import SetList, Sets, read_sets
 from polyproj.sets.outputs import output_system
 from polyproj.sets.polytope import Polytope
+from polyproj.sets.recognition import blocks_of
 from polyproj.solvers.linear.checks import relaxed
 from polyproj.solvers.linear.conflicts import explain_empty
 
@@ -144,7 +144,7 @@ def explain(convex_set: Sets, /) -> Explanation | ListReport[Explanation]:
     {'y[0]': 0.5, 'y[1]': 0.5, 'y[2]': 0.5}
     """
     sets = read_sets(convex_set)
-    return ListReport(sets, _explain) if isinstance(sets, PerExample) else _explain(sets)
+    return ListReport(sets, _explain) if isinstance(sets, SetList) else _explain(sets[0])
 
 
 def _explain(convex_set: ConvexSet) -> Explanation:

@@ -8,7 +8,7 @@ import numpy as np
 from polyproj.core.arrays import Ints
 from polyproj.diagnostics.tables import html_table, text_table, title_of
 from polyproj.sets.base import ConvexSet
-from polyproj.sets.batch import PerExample
+from polyproj.sets.batch import SetList
 
 _MOST_SHOWN = 8
 
@@ -24,14 +24,14 @@ Report = TypeVar("Report", bound=_Report)
 class ListReport(Sequence[Report]):
     """The report on each example's set, made when it is first read."""
 
-    def __init__(self, sets: PerExample, report: Callable[[ConvexSet], Report]) -> None:
+    def __init__(self, sets: SetList, report: Callable[[ConvexSet], Report]) -> None:
         self._sets, self._report = sets, report
         self._made: dict[ConvexSet, Report] = {}
 
     @property
     def batches(self) -> list[list[int]]:
         """The positions of the sets that are solved together, with one set-up."""
-        return [rows.tolist() for rows in self._sets.grouping.rows_by_part]
+        return [rows.tolist() for rows in self._sets.grouping.examples_by_group]
 
     def __len__(self) -> int:
         return len(self._sets)
@@ -59,7 +59,7 @@ class ListReport(Sequence[Report]):
         return f"sets: {len(self):,}, batches: {len(self.batches):,}"
 
     def _rows(self) -> list[tuple[str, ...]]:
-        batches = self._sets.grouping.rows_by_part
+        batches = self._sets.grouping.examples_by_group
         shown = map(self._describe, batches[:_MOST_SHOWN])
         more = len(batches) - _MOST_SHOWN
         return [("first", "sets", "batch"), *shown, *[(f"and {more:,} more",)] * (more > 0)]

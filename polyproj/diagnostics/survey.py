@@ -10,12 +10,11 @@ from polyproj.core.errors import SolverError, UnboundedError
 from polyproj.diagnostics.relaxation import Relaxation
 from polyproj.dsl.system import LinearSystem
 from polyproj.oracles.projection import project_flat
-from polyproj.oracles.recognition import blocks_of
-from polyproj.oracles.routes import few_outputs
 from polyproj.sets.base import ConvexSet, is_built_in
 from polyproj.sets.hull import Hull
-from polyproj.sets.outputs import has_outputs
-from polyproj.sets.registry import registered_projection
+from polyproj.sets.outputs import few_outputs, has_outputs
+from polyproj.sets.recognition import blocks_of
+from polyproj.sets.registry import registered
 
 _MOVED = 1e-9
 _SHORTEST_STEP = 1e-6
@@ -66,7 +65,7 @@ def _survey(convex_set: ConvexSet, deadline: float) -> Survey:
 
 def _is_plainly_free(convex_set: ConvexSet) -> bool:
     """Return whether it is a named set on which two projections differ in every entry."""
-    if not (is_built_in(convex_set) and registered_projection(convex_set, "euclidean")):
+    if not (is_built_in(convex_set) and registered("projection", convex_set, "euclidean")):
         return False
     size = convex_set.size
     scores = 0.5 + np.random.default_rng(0).uniform(0, 0.1 / max(1, size), (4, size))

@@ -10,10 +10,10 @@ from polyproj.core.arrays import Floats
 from polyproj.dsl.declaration import Declaration
 from polyproj.dsl.system import LinearSystem
 from polyproj.sets.base import ConvexSet
-from polyproj.sets.batch import PerExample, read_sets
+from polyproj.sets.batch import SetBatch, SetList, read_sets
 from polyproj.solvers.conic.system import ConicSystem
 
-Projector = Callable[[ConvexSet, Floats], Floats]
+Projector = Callable[[SetBatch, Floats], Floats]
 
 _GROWTH = 8
 _N_REPEATS = 3
@@ -28,10 +28,10 @@ class Run:
     seconds_per_row: float
 
 
-def timed_run(project: Projector, convex_set: ConvexSet, scores: Floats, seconds: float) -> Run:
+def timed_run(project: Projector, sets: SetBatch, scores: Floats, seconds: float) -> Run:
     """Project ever more rows while that fits in `seconds`; always at least one."""
-    project(convex_set, scores[:1])  # Imports and compilation happen once a process, not a set.
-    fresh = _fresh(convex_set)
+    project(sets, scores[:1])  # Imports and compilation happen once a process, not a set.
+    fresh = _fresh(sets)
     deadline = time.perf_counter() + seconds
     _, first = _timed(project, fresh, scores[:1])
     points, taken = _timed(project, fresh, scores[:1])
@@ -48,16 +48,16 @@ def timed_run(project: Projector, convex_set: ConvexSet, scores: Floats, seconds
     return Run(points, setup, taken / len(points))
 
 
-def _timed(project: Projector, convex_set: ConvexSet, scores: Floats) -> tuple[Floats, float]:
+def _timed(project: Projector, sets: SetBatch, scores: Floats) -> tuple[Floats, float]:
     start = time.perf_counter()
-    points = project(convex_set, scores)
+    points = project(sets, scores)
     return points, max(time.perf_counter() - start, 1e-9)
 
 
 def _fresh(value: Any) -> Any:
     """Return an equal set that shares no solver's set-up, which is kept by set and by system."""
-    if isinstance(value, PerExample):
-        return read_sets(_fresh(tuple(value.sets)))
+    if isinstance(value, SetBatch):
+        return read_sets(_fresh(tuple(value) if isinstance(value, SetList) else value[0]))
     if isinstance(value, ConvexSet):
         clone = copy.copy(value)
         vars(clone).update({name: _fresh(held) for name, held in vars(clone).items()})

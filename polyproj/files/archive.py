@@ -4,7 +4,7 @@ import json
 import math
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 import polyproj
 from polyproj.core.errors import InputError, InputTypeError
 from polyproj.files.disk import PathLike, as_path, naming, replacing
-from polyproj.files.records import Encoder, Kind, decode_records
+from polyproj.files.records import Encoder, Kind, decode_records, user_sets
 from polyproj.files.sizes import ARRAY_COST, DEFAULT_LIMIT, TEXT_COST, require_within_limit
 from polyproj.files.stored_sets import SET_KINDS
 from polyproj.sets.base import ConvexSet
@@ -39,7 +39,8 @@ def save(obj: Any, path: PathLike) -> None:
     Raises
     ------
     InputError
-        If `obj` holds a Python function or one of your own classes. The message says where.
+        If `obj` holds a Python function, or a class of your own that is not a set with
+        `ConvexSet.arguments`. The message says where.
 
     Examples
     --------
@@ -70,12 +71,15 @@ def save(obj: Any, path: PathLike) -> None:
                 np.save(member, array, allow_pickle=False)
 
 
-def load(path: PathLike) -> Any:
+def load(path: PathLike, *, types: Iterable[type] = ()) -> Any:
     """Load what `save` wrote. Nothing in the file is run or imported.
 
     Parameters
     ----------
     path : str or path-like
+    types : list of type, optional
+        Your own types of set that the file may hold. They are matched by name, and their
+        constructors get the saved `ConvexSet.arguments`.
 
     Raises
     ------
@@ -91,7 +95,7 @@ def load(path: PathLike) -> Any:
     ...     pp.load(f"{folder}/labels.polyproj")
     Budget(['a', 'b', 'c'], lower=0, upper=2)
     """
-    file = as_path(path)
+    file, own = as_path(path), user_sets([types] if isinstance(types, type) else types)
     with open(file, "rb") as stream, naming(file):
         if not zipfile.is_zipfile(stream):
             raise InputError(
@@ -101,8 +105,8 @@ def load(path: PathLike) -> Any:
             file_size = file.stat().st_size
             _check_size(archive, file_size)
             records = _read_records(archive, file_size)
-            sets_only = records[-1]["type"] in {kind.name for kind in SET_KINDS}
-            kinds = _kinds(sets_only=sets_only)
+            sets_only = records[-1]["type"] in {kind.name for kind in (*SET_KINDS, own)}
+            kinds = (*_kinds(sets_only=sets_only), own)
             return decode_records(records, cache(partial(_read_array, archive)), kinds)
 
 

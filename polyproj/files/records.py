@@ -15,9 +15,11 @@ from polyproj.core.arrays import as_numbers
 from polyproj.core.errors import InputError, InputTypeError
 from polyproj.core.frames import axis_labels, is_table
 from polyproj.sets.base import ConvexSet
+from polyproj.sets.equality import built_from, missing_arguments
 from polyproj.sets.polytope import Polytope
 
 Fields = dict[str, Any]
+USER_SET = "user set"
 
 
 class Kind(NamedTuple):
@@ -61,6 +63,11 @@ class Encoder:
     def _reference(self, value: Any, place: str) -> Fields:
         if (kind := self._kinds.get(type(value))) is not None:
             return self._record(kind.name, kind.fields(value), place)
+        if isinstance(value, ConvexSet) and missing_arguments(value) == []:
+            about = {"name": type(value).__name__, "arguments": dict(value.arguments())}
+            return self._record(USER_SET, about, place)
+        if type(value) is dict and not all(type(key) is str for key in value):
+            return self._record("mapping", {"items": list(value.items())}, place)
         if type(value) is dict:
             return {"dict": {key: self.encode(item, key) for key, item in value.items()}}
         if sparse.issparse(value):
@@ -88,16 +95,21 @@ class Encoder:
 
 
 def _refusal(value: Any) -> str:
-    from polyproj.decoding.per_example import PerExampleLoss
-    from polyproj.sets.batch import PerExample
+    from polyproj.decoding.target import PerExampleLoss
+    from polyproj.sets.batch import SetList
 
     name = type(value).__name__
-    if isinstance(value, PerExample | PerExampleLoss):
+    if isinstance(value, SetList | PerExampleLoss):
         return "a file holds no list of sets, nor a loss on one: save each set, or use pickle"
+    if isinstance(value, ConvexSet) and (missing := missing_arguments(value)):
+        return f"{name}.arguments() lacks {', '.join(missing)}: return every parameter of __init__"
     if isinstance(value, Polytope):
-        return f"{name} is your own class: save .subject_to([]), the same set as a plain Polytope"
+        return (
+            f"{name} is your own class: define its arguments(), or save .subject_to([]), the same "
+            "set as a plain Polytope"
+        )
     if isinstance(value, ConvexSet):
-        return f"{name} is known only by its code: declare it as a Polytope or a Hull, or pickle it"
+        return f"{name} is known only by its code: define its arguments(), or pickle it"
     if callable(value):
         return (
             "a file holds no Python function or class. For a target loss, pass a name, a cost "
@@ -138,11 +150,32 @@ def _build_interval(left: float, right: float, closed: Any) -> Any:
 
 
 _CONTAINERS: dict[str, Callable[..., Any]] = {
+    "mapping": lambda items: dict(items),
     "sparse": _build_sparse,
     "objects": _build_objects,
     "DataFrame": _build_frame,
     "Interval": _build_interval,
 }
+
+
+def user_sets(types: Iterable[type]) -> Kind:
+    """Return the kind that builds users' own sets, of these types and of no others."""
+    by_name: dict[str, type] = {}
+    for each in types:
+        if not (isinstance(each, type) and issubclass(each, ConvexSet)):
+            raise InputTypeError(f"types must list subclasses of ConvexSet, not {each!r}")
+        if by_name.setdefault(each.__name__, each) is not each:
+            raise InputError(f"types has two classes called {each.__name__}: pass only one")
+
+    def build(name: str, arguments: Fields) -> ConvexSet:
+        if name not in by_name:
+            raise InputError(f"it holds your own set {name}: call load(path, types=[{name}])")
+        try:
+            return built_from(by_name[name], arguments)
+        except TypeError as error:
+            raise InputError(f"{name} no longer takes the saved arguments: {error}") from error
+
+    return Kind(USER_SET, ConvexSet, attributes(), build)
 
 
 def decode_records(

@@ -1,7 +1,10 @@
-"""What a file holds for each kind of set. Field names are part of the format: never change one."""
+"""What a file holds for each kind of set. Field names are part of the format: never change one.
+
+A named set is stored as its constructor's arguments, whose names are public and so never change.
+"""
 
 import math
-from collections.abc import Callable
+from operator import methodcaller
 from typing import Any
 
 from polyproj.core.arrays import Floats
@@ -9,36 +12,19 @@ from polyproj.dsl.axes import Names
 from polyproj.dsl.labels import Span
 from polyproj.files.records import Fields, Kind, attributes
 from polyproj.files.table import assemble, variable_on
-from polyproj.sets.cones import Cone, ConicSet, ConicSystem
-from polyproj.sets.hull import Hull, outputs_owner
-from polyproj.sets.named.birkhoff import Birkhoff
-from polyproj.sets.named.budget import Budget
-from polyproj.sets.named.chain import Chain
-from polyproj.sets.named.label_counts import LabelCounts
-from polyproj.sets.named.order_simplex import OrderSimplex
-from polyproj.sets.named.pairwise_orders import PairwiseOrders
-from polyproj.sets.named.permutahedron import Permutahedron
-from polyproj.sets.named.reals import Reals
-from polyproj.sets.named.row_stochastic import RowStochastic
-from polyproj.sets.named.simplex import Simplex
-from polyproj.sets.named.unit_cube import UnitCube
+from polyproj.sets.cones import ConicSet
+from polyproj.sets.hull import Hull, HullOfSet
+from polyproj.sets.named import named_types
 from polyproj.sets.polytope import Polytope
 from polyproj.sets.product import Product
-
-
-def _axis(names: Names | None, length: int) -> list[str] | int:
-    return list(names) if names else length
-
-
-def _axes(span: Span) -> list[Any]:
-    return list(map(_axis, span.axis_names, span.shape))
+from polyproj.solvers.conic.system import Cone, ConicSystem
 
 
 def _polytope_fields(polytope: Polytope) -> Fields:
     system, labels = polytope._declaration.system, polytope._declaration.labels
     return {
-        "variables": [_axes(span) for span in labels.columns],
-        "constraints": [[span.name, span.place, _axes(span)] for span in labels.rows],
+        "variables": [list(span.axes) for span in labels.columns],
+        "constraints": [[span.name, span.place, list(span.axes)] for span in labels.rows],
         **attributes("matrix", "row_lower", "row_upper", "lower", "upper", "integer")(system),
     }
 
@@ -71,10 +57,6 @@ def _build_polytope(
     return assemble(declared, matrix, row_lower, row_upper, spans)
 
 
-def _hull_fields(hull: Hull) -> Fields:
-    return {"of": outputs_owner(hull)} if hull.vertices is None else {"vertices": hull.vertices}
-
-
 def _build_hull(vertices: Any = None, of: Any = None) -> Hull:
     return Hull(vertices) if of is None else Hull.of(of)
 
@@ -90,25 +72,11 @@ def _build_conic(shape: tuple[int, ...], cones: list[Any], matrix: Any, offset: 
     return ConicSet(shape, ConicSystem(matrix, offset, listed, math.prod(shape)))
 
 
-def _named(cls: type, fields: Callable[[Any], Fields]) -> Kind:
-    """Return the kind of a set that is stored as its constructor's arguments."""
-    return Kind(cls.__name__, cls, fields, cls)
-
-
 SET_KINDS = (
     Kind("Polytope", Polytope, _polytope_fields, _build_polytope),
-    Kind("Hull", Hull, _hull_fields, _build_hull),
-    Kind("Product", Product, attributes("sets"), lambda sets: Product(*sets)),
+    Kind("Hull", Hull, Hull.arguments, _build_hull),
+    Kind("Hull", HullOfSet, HullOfSet.arguments, _build_hull),
+    Kind("Product", Product, Product.arguments, lambda sets: Product(*sets)),
     Kind("from_cvxpy", ConicSet, _conic_fields, _build_conic),
-    _named(Reals, lambda s: {"shape": s.variable.axes}),
-    _named(UnitCube, lambda s: {"shape": s.variable.axes}),
-    _named(Simplex, lambda s: {"n_classes": s.variable.axes[0]}),
-    _named(OrderSimplex, lambda s: {"n_classes": _axis(s._classes, s.n_classes)}),
-    _named(Budget, lambda s: {"n_labels": s.variable.axes[0], "lower": s.lower, "upper": s.upper}),
-    _named(Birkhoff, lambda s: {"m": s.variable.axes[1]}),
-    _named(RowStochastic, lambda s: {"m": s.variable.axes[1]}),
-    _named(Permutahedron, attributes("weights")),
-    _named(PairwiseOrders, lambda s: {"m": _axis(s._labels, s.m)}),
-    _named(LabelCounts, lambda s: {"n_labels": s.variable.axes[0], "counts": list(s.counts)}),
-    _named(Chain, lambda s: {"length": s.length, "n_tags": _axis(s._tags, s.n_tags)}),
+    *(Kind(cls.__name__, cls, methodcaller("arguments"), cls) for cls in named_types()),
 )

@@ -13,7 +13,7 @@ from polyproj.core.errors import InputError, InputTypeError
 from polyproj.core.frames import axis_labels
 from polyproj.frameworks import Operation
 from polyproj.losses.targets import keeping_precision
-from polyproj.sets.batch import PerExample
+from polyproj.sets.batch import SetList
 
 
 def as_array(values: Any, name: str) -> jax.Array:
@@ -45,7 +45,7 @@ def call(operation: Operation, *arrays: jax.Array) -> tuple[jax.Array, ...]:
         device = scores.sharding if scores.committed and len(scores.devices()) == 1 else None
         return tuple(jax.device_put(each, device) for each in on_host(*arrays))
     # A list of sets is tied to the one batch axis, so vmap cannot add another.
-    method = "sequential" if isinstance(operation.set, PerExample) else "broadcast_all"
+    method = "sequential" if isinstance(operation.set, SetList) else "broadcast_all"
     found = jax.pure_callback(on_host, results, *arrays, vmap_method=method)
     return tuple(_varying_like(arrays, each) for each in found)
 

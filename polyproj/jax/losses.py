@@ -13,7 +13,7 @@ from polyproj.frameworks import Evaluator, FrameworkLoss
 from polyproj.jax.calls import as_array, call, never_differentiated, widened
 from polyproj.losses.base import SurrogateLoss
 from polyproj.losses.classes import by_name
-from polyproj.sets.batch import PerExample, in_entry_orders
+from polyproj.sets.batch import SetList
 
 
 class _Loss(FrameworkLoss):
@@ -25,9 +25,9 @@ class _Loss(FrameworkLoss):
         On `Simplex`, integers of shape (...) are class indices. `Y` may also be a single target
         for every example. With a set per example, both may be lists.
         """
-        scores, Y = in_entry_orders(self.loss.set, scores, "scores"), by_name(self.loss.set, Y)
-        if isinstance(self.loss.set, PerExample) and isinstance(scores, list | tuple):
-            Y = readable(in_entry_orders(self.loss.set, list(Y), "Y"))
+        scores, Y = self.loss._sets.aligned(scores, "scores"), by_name(self.loss._sets, Y)
+        if isinstance(self.loss.set, SetList) and isinstance(scores, list | tuple):
+            Y = readable(self.loss._sets.aligned(list(Y), "Y"))
             return jnp.asarray(self._of_lists(self._values, jnp.asarray, scores, Y))
         return self._values(self.loss, scores, Y)
 
@@ -37,7 +37,7 @@ class _Loss(FrameworkLoss):
     def _values(self, loss: SurrogateLoss, scores: Any, Y: Any) -> jax.Array:
         (wide, dtype), targets = widened(scores), as_array(Y, "Y")
         integer = jnp.issubdtype(targets.dtype, jnp.integer)
-        if not self._are_indices(loss.set, wide.shape, targets.shape, integer):
+        if not self._are_indices(loss._sets, wide.shape, targets.shape, integer):
             targets = jnp.broadcast_to(targets, wide.shape)
         targets = never_differentiated(frameworks.NO_TARGET_GRADIENT, targets)
         return _evaluate(Evaluator(loss, self.ignore_index), wide, targets).astype(dtype)
@@ -60,14 +60,8 @@ def _differentiate(evaluator: Evaluator, primals: Any, tangents: Any) -> Any:
 class ProjectionLoss(_Loss):
     """The convex, smooth loss whose gradient is the projection minus the target.
 
-    Parameters
-    ----------
-    convex_set : ConvexSet, or a list of them with one per example
-    geometry : {"euclidean", "kl"}
-    check_targets : bool
-        As in `polyproj.ProjectionLoss`.
-    ignore_index : int
-        The class index of examples that have a loss of 0.
+    It takes the parameters of `polyproj.ProjectionLoss`, and
+    `ignore_index`, the class index of examples that have a loss of 0.
 
     Examples
     --------
@@ -83,13 +77,8 @@ class ProjectionLoss(_Loss):
 class CompositionalLoss(_Loss):
     """The loss ½‖u − y‖², with u the Euclidean projection of the scores.
 
-    Parameters
-    ----------
-    convex_set : ConvexSet, or a list of them with one per example
-    check_targets : bool
-        As in `polyproj.CompositionalLoss`.
-    ignore_index : int
-        The class index of examples that have a loss of 0.
+    It takes the parameters of `polyproj.CompositionalLoss`, and
+    `ignore_index`, the class index of examples that have a loss of 0.
 
     Examples
     --------
@@ -105,13 +94,8 @@ class CompositionalLoss(_Loss):
 class PerceptronLoss(_Loss):
     """The maximum over outputs ŷ of ⟨θ, ŷ − y⟩.
 
-    Parameters
-    ----------
-    convex_set : ConvexSet, or a list of them with one per example
-    check_targets : bool
-        As in `polyproj.PerceptronLoss`.
-    ignore_index : int
-        The class index of examples that have a loss of 0.
+    It takes the parameters of `polyproj.PerceptronLoss`, and
+    `ignore_index`, the class index of examples that have a loss of 0.
 
     Examples
     --------
@@ -127,14 +111,8 @@ class PerceptronLoss(_Loss):
 class HingeLoss(_Loss):
     """The maximum over outputs ŷ of L(ŷ, y) + ⟨θ, ŷ − y⟩.
 
-    Parameters
-    ----------
-    convex_set : ConvexSet, or a list of them with one per example
-    target_loss : str, TargetLoss, callable or None
-    check_targets : bool
-        As in `polyproj.HingeLoss`.
-    ignore_index : int
-        The class index of examples that have a loss of 0.
+    It takes the parameters of `polyproj.HingeLoss`, and
+    `ignore_index`, the class index of examples that have a loss of 0.
 
     Examples
     --------
@@ -150,13 +128,8 @@ class HingeLoss(_Loss):
 class CRFLoss(_Loss):
     """The loss log Σ exp⟨θ, ŷ⟩ − ⟨θ, y⟩, where ŷ runs over the set's outputs.
 
-    Parameters
-    ----------
-    convex_set : ConvexSet, or a list of them with one per example
-    check_targets : bool
-        As in `polyproj.CRFLoss`.
-    ignore_index : int
-        The class index of examples that have a loss of 0.
+    It takes the parameters of `polyproj.CRFLoss`, and
+    `ignore_index`, the class index of examples that have a loss of 0.
 
     Examples
     --------

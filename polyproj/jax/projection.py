@@ -10,7 +10,7 @@ from polyproj.core.geometry import Geometry, check_geometry
 from polyproj.frameworks import NO_KL_CURVATURE, Multiplier, Projector, map_lists
 from polyproj.jax.calls import call, never_differentiated, widened
 from polyproj.sets.base import ConvexSet
-from polyproj.sets.batch import PerExample, Sets, in_entry_orders, read_sets
+from polyproj.sets.batch import SetList, Sets, read_sets
 
 
 def project(
@@ -48,14 +48,14 @@ def project(
     [0.5, -0.5, 0.0]
     """
     options = check_geometry(geometry), method, tol, solver, n_jobs
-    convex_set = read_sets(convex_set)
-    scores = in_entry_orders(convex_set, scores, "scores")
-    if isinstance(convex_set, PerExample) and isinstance(scores, list | tuple):
-        return map_lists(partial(_project, options=options), convex_set, jnp.asarray, scores=scores)
-    return _project(convex_set, scores, options)
+    sets = read_sets(convex_set)
+    scores = sets.aligned(scores, "scores")
+    if isinstance(sets, SetList) and isinstance(scores, list | tuple):
+        return map_lists(partial(_project, options=options), sets, jnp.asarray, scores=scores)
+    return _project(sets.given, scores, options)
 
 
-def _project(convex_set: ConvexSet, scores: Any, options: tuple[Any, ...]) -> jax.Array:
+def _project(convex_set: ConvexSet | SetList, scores: Any, options: tuple[Any, ...]) -> jax.Array:
     wide, dtype = widened(scores)
     return _points_and_exact(Projector(convex_set, *options), wide)[0].astype(dtype)
 

@@ -14,11 +14,11 @@ from polyproj.core.chunks import thread_limit
 from polyproj.core.errors import InputError, InputTypeError
 from polyproj.core.geometry import Geometry, check_geometry
 from polyproj.core.lazy import is_lazy, refuse_options
-from polyproj.oracles.plan import run
+from polyproj.oracles.plan import Method, plan, run
 from polyproj.oracles.projection_methods import METHOD_NAMES, PROJECTION
 from polyproj.sets.base import ConvexSet
 from polyproj.sets.batch import SetBatch, Sets, by_partition, read_sets
-from polyproj.solvers.problem import Problem
+from polyproj.solvers.problem import Attempt, Problem
 
 _METHOD_NAMES = np.array(METHOD_NAMES)
 _AMONG = {"auto": None, **{name: (name,) for name in METHOD_NAMES}}
@@ -186,6 +186,22 @@ def project_flat(
     problem = Problem(np.ascontiguousarray(scores), geometry, masked, warm or {}, {}, pinned, tol)
     found = run(PROJECTION, sets, problem, geometry, None if pinned is None else _WITH_PINS)
     return Solution(found.points, found.residual, problem.states)
+
+
+def attempt(convex_set: ConvexSet, scores: Floats, geometry: Geometry, method: str) -> Attempt:
+    """Return one method's own answers, finished or not. It must apply to the whole set."""
+    problem = Problem(np.ascontiguousarray(scores), geometry, bool(np.isinf(scores).any()), {}, {})
+    chosen = plan(convex_set, PROJECTION, geometry, (method,)).method
+    assert isinstance(chosen, Method)
+    found, finished = chosen.solve(convex_set, problem)
+    finished = np.ones(len(scores), dtype=bool) if finished is None else finished
+    return Attempt(found.points, found.residual, finished)
+
+
+def obstacle(convex_set: ConvexSet, geometry: Geometry, method: str) -> str | None:
+    """Say why a method cannot be forced on a set, or return None."""
+    forced = plan(convex_set, PROJECTION, geometry, _AMONG[method])
+    return None if forced.method else list(forced.obstacles.values())[-1]
 
 
 def _restored(batch: Batch, points: Floats) -> NDArray[Any]:

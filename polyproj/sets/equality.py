@@ -1,6 +1,7 @@
 """Telling equal sets by their constructors' arguments."""
 
 import inspect
+from collections import OrderedDict
 from collections.abc import Hashable
 from functools import cache
 from typing import Any
@@ -18,6 +19,15 @@ def missing_arguments(convex_set: ConvexSet) -> list[str] | None:
         return None
     given = convex_set.arguments()
     return [name for name in _parameters(kind) if name not in given]
+
+
+def built_from(kind: type, arguments: dict[str, Any]) -> ConvexSet:
+    """Call a constructor with what `arguments` returned, by position where it must be."""
+    signature = inspect.signature(kind)
+    bound = inspect.BoundArguments(signature, OrderedDict(arguments))
+    others = {name: value for name, value in arguments.items() if name not in signature.parameters}
+    convex_set: ConvexSet = kind(*bound.args, **bound.kwargs, **others)
+    return convex_set
 
 
 def key_of(convex_set: ConvexSet) -> Hashable:

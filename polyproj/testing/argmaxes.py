@@ -6,11 +6,10 @@ import numpy as np
 
 from polyproj.core.arrays import EPSILON, Floats
 from polyproj.core.errors import InfeasibleError, UnboundedError
-from polyproj.oracles.maximization import argmax_flat
-from polyproj.oracles.routes import argmax_route
+from polyproj.oracles.argmax_methods import ARGMAX, argmax_flat
+from polyproj.oracles.plan import plan
 from polyproj.sets.base import ConvexSet
 from polyproj.sets.hull import Hull, outputs_owner
-from polyproj.sets.named.permutahedron import Permutahedron
 from polyproj.sets.outputs import has_outputs, is_output, registered_outputs
 from polyproj.sets.polytope import Polytope
 from polyproj.solvers.linear.program import LinearProgram
@@ -25,7 +24,7 @@ def check_argmax(examiner: Examiner, convex_set: ConvexSet, tol: float, seed: in
     if not has_outputs(convex_set):
         examiner.note("all", "the set has no outputs")
         return
-    rng, function = np.random.default_rng(seed), partial(_answers, convex_set)
+    rng, function = np.random.default_rng(seed), partial(best_outputs, convex_set)
     inputs = plain_inputs(convex_set.size, rng)
     inputs = inputs[~np.isposinf(_best_values(convex_set, inputs.scores))]
     outputs = examiner.answers(function, inputs)
@@ -46,29 +45,31 @@ def check_argmax(examiner: Examiner, convex_set: ConvexSet, tol: float, seed: in
     _optimal(examiner, convex_set, inputs, outputs, rng)
 
 
-def _answers(convex_set: ConvexSet, scores: Floats) -> Floats:
+def best_outputs(convex_set: ConvexSet, scores: Floats) -> Floats:
+    """Return the answers under test, with NaN where there is none."""
     if not len(scores):
         return scores
-    if argmax_route(convex_set).name == "specialized":
-        return registered_outputs(convex_set, np.ascontiguousarray(scores))
+    if plan(owner := outputs_owner(convex_set), ARGMAX, False).name == "specialized":
+        return registered_outputs(owner, np.ascontiguousarray(scores))
     try:
         return argmax_flat(convex_set, scores)
     except (InfeasibleError, UnboundedError):
         if len(scores) == 1:
             return np.full(scores.shape, np.nan)
-        return np.vstack([_answers(convex_set, row[None]) for row in scores])
+        return np.vstack([best_outputs(convex_set, row[None]) for row in scores])
 
 
 def _masks(examiner: Examiner, convex_set: ConvexSet, inputs: Inputs) -> tuple[Inputs, Floats]:
     if not inputs.kinds:
         examiner.note("masks", "no output with an entry of 0 was found")
         return inputs, inputs.scores
-    outputs = examiner.answers(partial(_answers, convex_set), inputs)
+    outputs = examiner.answers(partial(best_outputs, convex_set), inputs)
     return examiner.require_zero_at_masks(inputs, outputs)
 
 
 def _outputs(examiner: Examiner, convex_set: ConvexSet, inputs: Inputs, outputs: Floats) -> None:
-    if not isinstance(outputs_owner(convex_set), Polytope | Permutahedron | Hull):
+    owner = outputs_owner(convex_set)
+    if not (isinstance(owner, Polytope | Hull) or hasattr(owner, "_are_outputs")):
         examiner.note("outputs", "the set has no constraints of its own to test them by")
         return
     for row in np.flatnonzero(~is_output(convex_set, outputs))[:1]:
@@ -87,7 +88,7 @@ def _optimal(
     scores, rivals, note = np.where(masked, 0.0, inputs.scores), outputs, "against HiGHS"
     if convex_set._linear_system() is None:
         more = Inputs(rng.standard_normal((_N_RIVALS, convex_set.size)), ["scores"] * _N_RIVALS)
-        rivals = np.vstack([outputs, examiner.answers(partial(_answers, convex_set), more)])
+        rivals = np.vstack([outputs, examiner.answers(partial(best_outputs, convex_set), more)])
         note = "against its own other answers only"
     values = np.where(masked @ (rivals != 0).T, -np.inf, scores @ rivals.T)
     best = np.fmax(np.nanmax(values, axis=1), _best_values(convex_set, inputs.scores))

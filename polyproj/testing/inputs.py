@@ -25,6 +25,13 @@ def plain_inputs(size: int, rng: np.random.Generator) -> Inputs:
     return Inputs(np.vstack(list(groups.values())), kinds)
 
 
+def mild_inputs(size: int, seed: int) -> Inputs:
+    """Return scores without ties, of scales at which finite differences are accurate."""
+    scales = np.repeat(_SCALES[:3], 4 * _N_EACH)
+    scores = scales[:, None] * np.random.default_rng(seed).standard_normal((len(scales), size))
+    return Inputs(scores, [f"scores of scale {scale:g}" for scale in scales])
+
+
 def masked_inputs(points: Floats, rng: np.random.Generator) -> Inputs:
     """Return scores masked only where one of `points` is 0, so that the set keeps a point."""
     zeros = np.unique(points[(points == 0).any(axis=1)] == 0, axis=0)

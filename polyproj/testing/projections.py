@@ -10,10 +10,11 @@ from polyproj.core.errors import SolverError
 from polyproj.core.geometry import Geometry
 from polyproj.diagnostics.choices import projection_choice, whole_set_methods
 from polyproj.diagnostics.evidence import ascent, best_rival, least_error, violation
-from polyproj.oracles.dispatch import METHODS, solve, split
-from polyproj.oracles.methods import specialized
+from polyproj.oracles.plan import plan
+from polyproj.oracles.projection import attempt, project_flat
+from polyproj.oracles.projection_methods import PROJECTION
 from polyproj.sets.base import ConvexSet
-from polyproj.solvers.problem import DEFAULT_TOL, Problem
+from polyproj.solvers.problem import DEFAULT_TOL
 from polyproj.testing.inputs import masked_inputs, plain_inputs
 from polyproj.testing.report import Examiner, Inputs, distance
 
@@ -29,7 +30,7 @@ def check_projection(
     if choice.method is None:
         examiner.note("all", choice.reason)
         return
-    method = "auto" if split(convex_set, geometry) else choice.method
+    method = "auto" if plan(convex_set, PROJECTION, geometry).name == "blocks" else choice.method
     checks = _Checks(examiner, convex_set, geometry, method, tol)
     rng = np.random.default_rng(seed)
     inputs, points = checks.answered(plain_inputs(convex_set.size, rng))
@@ -54,17 +55,17 @@ class _Checks:
 
     @property
     def is_registered(self) -> bool:
-        return self.method == specialized.NAME
+        return self.method == "specialized"
 
     def project(self, scores: Floats) -> Floats:
         """Return the answers under test, with NaN where the method admits that it has none."""
-        if self.method == "auto":
+        if self.method == "auto" or not len(scores):
             return np.vstack([self._by_blocks(row[None]) for row in scores] or [scores])
-        attempt = METHODS[self.method].solve(self._problem(scores), None)
+        found = attempt(self.convex_set, scores, self.geometry, self.method)
         # A registered function that ignores a mask is unfinished, but its answer is of interest.
-        kept = attempt.residual <= DEFAULT_TOL
-        kept &= self.is_registered | attempt.finished
-        return np.where(kept[:, None], attempt.points, np.nan)
+        kept = found.residual <= DEFAULT_TOL
+        kept &= self.is_registered | found.finished
+        return np.where(kept[:, None], found.points, np.nan)
 
     def allowed(self, scores: Floats, points: Floats) -> Floats:
         """Return each row's tolerance, which grows with the rounding of its numbers."""
@@ -110,7 +111,7 @@ class _Checks:
         if not others or not len(points):
             self.examiner.note("agreement", "no other method gives answers to compare with")
             return
-        reference = METHODS[others[0]].solve(self._problem(inputs.scores), None)
+        reference = attempt(self.convex_set, inputs.scores, self.geometry, others[0])
         sure = reference.finished & (reference.residual <= DEFAULT_TOL)
         left = np.count_nonzero(~sure)
         note = f"against {others[0]}" + f", which is unsure of {left} more" * bool(left)
@@ -149,13 +150,9 @@ class _Checks:
         limits, fault = 3 * allowed[origin][kept], "the answer should stay, but moves by"
         self.examiner.require("idempotent", moved[kept], change[kept], limits, fault)
 
-    def _problem(self, scores: Floats) -> Problem:
-        scores = np.ascontiguousarray(scores)
-        return Problem(self.convex_set, self.geometry, scores, bool(np.isinf(scores).any()))
-
     def _by_blocks(self, scores: Floats) -> Floats:
         try:
-            solution = solve(self._problem(scores), "auto", {})
+            solution = project_flat(self.convex_set, scores, self.geometry)
         except SolverError:
             return np.full(scores.shape, np.nan)
         return np.where(solution.residual[:, None] <= DEFAULT_TOL, solution.points, np.nan)

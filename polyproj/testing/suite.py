@@ -7,15 +7,18 @@ from polyproj.core.errors import InputError
 from polyproj.core.geometry import GEOMETRIES
 from polyproj.diagnostics.survey import survey
 from polyproj.diagnostics.tables import title_of
-from polyproj.oracles.recognition import blocks_of
 from polyproj.sets.base import ConvexSet, check_is_set, is_built_in
+from polyproj.sets.recognition import blocks_of
+from polyproj.sets.registry import registered
 from polyproj.testing.argmaxes import check_argmax
+from polyproj.testing.claims import check_arguments, check_traits
+from polyproj.testing.gradients import check_derivative, check_marginals
 from polyproj.testing.projections import check_projection
 from polyproj.testing.report import Examiner, Outcome, Report
 
 
 def check_set(convex_set: ConvexSet, /, *, tol: float = 1e-8, seed: int = 0) -> Report:
-    """Check a set's projections and its argmax on hard inputs, and raise at the first fault.
+    """Check a set's algorithms, traits and arguments on hard inputs; raise at the first fault.
 
     Registered functions are called directly, so that no other method can cover for them. The
     inputs have scales from 1e-6 to 1e8, ties, common offsets and masks. Use a small instance of
@@ -37,7 +40,7 @@ def check_set(convex_set: ConvexSet, /, *, tol: float = 1e-8, seed: int = 0) -> 
     Raises
     ------
     AssertionError
-        Naming the check, the geometry or "argmax", and the scores; or if nothing can be checked.
+        Naming the check, what was checked, and the scores; or if nothing can be checked.
 
     Examples
     --------
@@ -77,4 +80,12 @@ def _outcomes(convex_set: ConvexSet, tol: float, seed: int, place: str) -> list[
     check_argmax(examiner("argmax"), convex_set, tol, seed)
     for geometry in GEOMETRIES:
         check_projection(examiner(geometry), convex_set, geometry, tol, seed)
+    if not is_built_in(convex_set):
+        check_traits(examiner("traits"), convex_set, tol, seed)
+        check_arguments(examiner("arguments"), convex_set, tol, seed)
+    if registered("marginals", convex_set):
+        check_marginals(examiner("marginals"), convex_set, tol, seed)
+    for geometry in GEOMETRIES:
+        if registered("vjp", convex_set, geometry):
+            check_derivative(examiner(f"{geometry} derivative"), convex_set, geometry, seed)
     return outcomes

@@ -11,7 +11,7 @@ from torch.autograd.forward_ad import unpack_dual
 from polyproj import frameworks
 from polyproj.core.errors import InputError, InputTypeError
 from polyproj.frameworks import Evaluator, Multiplier, Operation, Projector
-from polyproj.sets.batch import PerExample
+from polyproj.sets.batch import SetList
 from polyproj.torch.running import OPERATIONS, key_of, run
 
 
@@ -102,7 +102,7 @@ class _Call(torch.autograd.Function):
             each.expand(info.batch_size, *each.shape) if axis is None else each.movedim(axis, 0)
             for each, axis in zip(tensors, in_dims[1:], strict=True)
         ]
-        if not isinstance(operation.set, PerExample):
+        if not isinstance(operation.set, SetList):
             return _Call.apply(operation, *batched), 0
         # A list of sets is tied to the one batch axis, so vmap cannot add another.
         results = [_Call.apply(operation, *slices) for slices in zip(*batched, strict=True)]

@@ -11,7 +11,7 @@ from polyproj.core.errors import InputError
 from polyproj.frameworks import Evaluator, FrameworkLoss
 from polyproj.losses.base import SurrogateLoss
 from polyproj.losses.classes import by_name
-from polyproj.sets.batch import PerExample, Sets, in_entry_orders
+from polyproj.sets.batch import SetList, Sets
 from polyproj.torch.calls import call, widened
 
 Reduction = Literal["mean", "sum", "none"]
@@ -34,8 +34,8 @@ class _Loss(FrameworkLoss, nn.Module):
         On `Simplex`, integers of shape (...) are class indices. `Y` may also be a single target
         for every example. With a set per example, both may be lists.
         """
-        Y = Y if isinstance(Y, Tensor) else by_name(self.loss.set, Y)
-        evaluate = self._on_list if isinstance(self.loss.set, PerExample) else self._on_tensor
+        Y = Y if isinstance(Y, Tensor) else by_name(self.loss._sets, Y)
+        evaluate = self._on_list if isinstance(self.loss.set, SetList) else self._on_tensor
         values, kept, dtype = evaluate(scores, Y)
         if self.reduction == "mean":  # With nothing kept it is NaN, and its gradient is 0.
             values = torch.where(kept, values, 0.0).sum() / kept.sum()
@@ -60,7 +60,7 @@ class _Loss(FrameworkLoss, nn.Module):
         def pairs(*arguments: Any) -> Any:
             return zip(*self._values(*arguments), strict=True)
 
-        Y = in_entry_orders(self.loss.set, list(Y), "Y")
+        Y = self.loss._sets.aligned(list(Y), "Y")
         found = self._of_lists(pairs, torch.stack, scores, [_as_tensor(target) for target in Y])
         values, kept = map(torch.stack, zip(*found, strict=True))
         return values, kept, widened(scores[0])[1]
@@ -68,9 +68,9 @@ class _Loss(FrameworkLoss, nn.Module):
     def _values(self, loss: SurrogateLoss, scores: Any, Y: Any) -> tuple[Tensor, Tensor]:
         (wide, _), targets = widened(scores), _as_tensor(Y)
         integer = not (targets.is_floating_point() or targets.dtype == torch.bool)
-        indexed = self._are_indices(loss.set, tuple(wide.shape), tuple(targets.shape), integer)
+        indexed = self._are_indices(loss._sets, tuple(wide.shape), tuple(targets.shape), integer)
         if not (indexed or isinstance(Y, Tensor)):
-            targets = _as_tensor(in_entry_orders(loss.set, Y, "Y"))
+            targets = _as_tensor(loss._sets.aligned(Y, "Y"))
         targets = targets.long() if indexed else targets.expand(wide.shape)
         values = call(Evaluator, (loss, self.ignore_index), wide, targets)
         if indexed:
@@ -89,16 +89,8 @@ def _as_tensor(Y: Any) -> Tensor:
 class ProjectionLoss(_Loss):
     """The convex, smooth loss whose gradient is the projection minus the target.
 
-    Parameters
-    ----------
-    convex_set : ConvexSet, or a list of them with one per example
-    geometry : {"euclidean", "kl"}
-    check_targets : bool
-        As in `polyproj.ProjectionLoss`.
-    reduction : {"mean", "sum", "none"}
-        How the examples' losses are combined.
-    ignore_index : int
-        The class index of examples that have a loss of 0 and do not count in the mean.
+    It takes the parameters of `polyproj.ProjectionLoss`, and
+    `reduction` ("mean", "sum" or "none") and `ignore_index`, as in `torch.nn.CrossEntropyLoss`.
 
     Examples
     --------
@@ -114,15 +106,8 @@ class ProjectionLoss(_Loss):
 class CompositionalLoss(_Loss):
     """The loss ½‖u − y‖², with u the Euclidean projection of the scores.
 
-    Parameters
-    ----------
-    convex_set : ConvexSet, or a list of them with one per example
-    check_targets : bool
-        As in `polyproj.CompositionalLoss`.
-    reduction : {"mean", "sum", "none"}
-        How the examples' losses are combined.
-    ignore_index : int
-        The class index of examples that have a loss of 0 and do not count in the mean.
+    It takes the parameters of `polyproj.CompositionalLoss`, and
+    `reduction` ("mean", "sum" or "none") and `ignore_index`, as in `torch.nn.CrossEntropyLoss`.
 
     Examples
     --------
@@ -138,15 +123,8 @@ class CompositionalLoss(_Loss):
 class PerceptronLoss(_Loss):
     """The maximum over outputs ŷ of ⟨θ, ŷ − y⟩.
 
-    Parameters
-    ----------
-    convex_set : ConvexSet, or a list of them with one per example
-    check_targets : bool
-        As in `polyproj.PerceptronLoss`.
-    reduction : {"mean", "sum", "none"}
-        How the examples' losses are combined.
-    ignore_index : int
-        The class index of examples that have a loss of 0 and do not count in the mean.
+    It takes the parameters of `polyproj.PerceptronLoss`, and
+    `reduction` ("mean", "sum" or "none") and `ignore_index`, as in `torch.nn.CrossEntropyLoss`.
 
     Examples
     --------
@@ -162,16 +140,8 @@ class PerceptronLoss(_Loss):
 class HingeLoss(_Loss):
     """The maximum over outputs ŷ of L(ŷ, y) + ⟨θ, ŷ − y⟩.
 
-    Parameters
-    ----------
-    convex_set : ConvexSet, or a list of them with one per example
-    target_loss : str, TargetLoss, callable or None
-    check_targets : bool
-        As in `polyproj.HingeLoss`.
-    reduction : {"mean", "sum", "none"}
-        How the examples' losses are combined.
-    ignore_index : int
-        The class index of examples that have a loss of 0 and do not count in the mean.
+    It takes the parameters of `polyproj.HingeLoss`, and
+    `reduction` ("mean", "sum" or "none") and `ignore_index`, as in `torch.nn.CrossEntropyLoss`.
 
     Examples
     --------
@@ -187,15 +157,8 @@ class HingeLoss(_Loss):
 class CRFLoss(_Loss):
     """The loss log Σ exp⟨θ, ŷ⟩ − ⟨θ, y⟩, where ŷ runs over the set's outputs.
 
-    Parameters
-    ----------
-    convex_set : ConvexSet, or a list of them with one per example
-    check_targets : bool
-        As in `polyproj.CRFLoss`.
-    reduction : {"mean", "sum", "none"}
-        How the examples' losses are combined.
-    ignore_index : int
-        The class index of examples that have a loss of 0 and do not count in the mean.
+    It takes the parameters of `polyproj.CRFLoss`, and
+    `reduction` ("mean", "sum" or "none") and `ignore_index`, as in `torch.nn.CrossEntropyLoss`.
 
     Examples
     --------

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from polyproj.core.geometry import Geometry, check_geometry
 from polyproj.frameworks import Projector, map_lists
 from polyproj.sets.base import ConvexSet
-from polyproj.sets.batch import PerExample, Sets, read_sets
+from polyproj.sets.batch import SetList, Sets, read_sets
 from polyproj.torch.calls import call, widened
 
 
@@ -48,19 +48,19 @@ def project(
     tensor([ 0.5000, -0.5000,  0.0000])
     """
     options = geometry, method, tol, solver, n_jobs
-    if isinstance(convex_set, ConvexSet) and not isinstance(convex_set, PerExample):
+    if isinstance(convex_set, ConvexSet):
         return _project(convex_set, scores, options)
     return _project_on_list(convex_set, scores, options)
 
 
-def _project(convex_set: ConvexSet, scores: Tensor, options: tuple[Any, ...]) -> Tensor:
+def _project(convex_set: ConvexSet | SetList, scores: Tensor, options: tuple[Any, ...]) -> Tensor:
     wide, dtype = widened(scores)
     return call(Projector, (convex_set, *options), wide).to(dtype)
 
 
 @torch.compiler.disable  # New sets for each batch would each need a graph.
 def _project_on_list(sets: Any, scores: Any, options: tuple[Any, ...]) -> Any:
-    sets = read_sets(sets)
+    sets = read_sets(sets).given
     if not isinstance(scores, list | tuple):
         return _project(sets, scores, options)
     return map_lists(partial(_project, options=options), sets, torch.stack, scores=scores)
@@ -95,7 +95,7 @@ class Projection(nn.Module):
         n_jobs: int | None = None,
     ) -> None:
         super().__init__()
-        self.set, self.geometry = read_sets(convex_set), check_geometry(geometry)
+        self.set, self.geometry = read_sets(convex_set).given, check_geometry(geometry)
         self._options: dict[str, Any] = {
             "method": method,
             "tol": tol,

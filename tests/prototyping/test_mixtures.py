@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import polyproj as pp
-from polyproj.oracles.maximization import argmax_flat
+from polyproj.oracles.argmax_methods import argmax_flat
 from polyproj.sets.outputs import is_output
 from polyproj.solvers import peeling
 from polyproj.solvers.min_norm import search

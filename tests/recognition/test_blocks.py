@@ -4,10 +4,10 @@ import weakref
 
 import numpy as np
 import pytest
-from polyproj.oracles.recognition import blocks_of
 from scipy import optimize
 
 import polyproj as pp
+from polyproj.sets.recognition import blocks_of
 
 NAMED = [
     pp.Reals(3),

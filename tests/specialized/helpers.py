@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from polyproj.sets.registry import registered_argmax, registered_projection
+from polyproj.sets.registry import registered_argmax
 
 SCALES = (1e-6, 1e-2, 1.0, 5.0, 30.0, 1e3, 1e8)
 
@@ -14,7 +14,7 @@ def _read_only(scores):
 
 
 def run_projection(convex_set, scores, geometry, *iterative_arguments):
-    registered = registered_projection(convex_set, geometry)
+    registered = registered("projection", convex_set, geometry)
     return registered.function(convex_set, _read_only(scores), *iterative_arguments)
 
 
