@@ -19,3 +19,11 @@ def data_folder():
     if not os.environ.get("POLYPROJ_DATA"):
         pytest.skip("set POLYPROJ_DATA to the folder of public data sets (see docs/data.md)")
     return Path(os.environ["POLYPROJ_DATA"])
+
+
+@pytest.fixture
+def da():
+    """dask.array, on a scheduler that runs tasks in the test's own thread."""
+    dask = pytest.importorskip("dask", reason="needs the dask extra")
+    with dask.config.set(scheduler="synchronous"):
+        yield pytest.importorskip("dask.array", reason="needs the dask extra")

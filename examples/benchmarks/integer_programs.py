@@ -19,7 +19,7 @@ import polyproj as pp
 from polyproj.sets.outputs import few_outputs
 from polyproj.solvers.linear.compiled import CompiledSearch
 from polyproj.solvers.linear.program import LinearProgram
-from polyproj.solvers.listed import best_of_list
+from polyproj.solvers.listed import OutputList
 
 VERDICTS = ("best", "declined", "worse", "no output", "error")
 
@@ -198,7 +198,8 @@ def by_compiled_search(polytope, scores):
 
 
 def by_listing(polytope, scores):
-    return None if few_outputs(polytope) is None else best_of_list(polytope, scores[None])[0]
+    outputs = few_outputs(polytope)
+    return None if outputs is None else OutputList(outputs).best(scores[None])[0]
 
 
 ROUTES = {"HiGHS": by_highs, "compiled": by_compiled_search, "listed": by_listing}

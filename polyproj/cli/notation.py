@@ -1,10 +1,13 @@
 """Named sets written as text, such as ``birkhoff:8`` and ``budget:10,upper=3``."""
 
 import inspect
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from polyproj.core.errors import InputError
 from polyproj.sets.named import module_names, named_type
+
+if TYPE_CHECKING:
+    from polyproj.sets.base import ConvexSet
 
 NAMES = [name.replace("_", "-") for name in module_names()]
 
@@ -23,21 +26,26 @@ def form_of(name: str) -> str:
     return f"{name}:{','.join(required)}{''.join(options)}"
 
 
-def named_set(name: str, text: str) -> Any:
+def named_set(name: str, text: str) -> "ConvexSet":
     """Build a set from comma-separated numbers, some of them perhaps ``keyword=number``."""
     items = [item.strip().rpartition("=") for item in text.split(",")]
     try:
         numbers = [_number(value) for key, _, value in items if not key]
         options = {key: _number(value) for key, _, value in items if key}
-        return named_type(name.replace("-", "_"))(*_positional(name, numbers), **options)
+        built: ConvexSet = _type(name)(*_positional(name, numbers), **options)
+        return built
     except InputError:
         raise
     except (TypeError, ValueError, OverflowError):
         raise InputError(f"cannot read '{name}:{text}': write {form_of(name)}") from None
 
 
+def _type(name: str) -> type:
+    return named_type(name.replace("-", "_"))
+
+
 def _parameters(name: str) -> list[inspect.Parameter]:
-    return list(inspect.signature(named_type(name.replace("-", "_"))).parameters.values())
+    return list(inspect.signature(_type(name)).parameters.values())
 
 
 def _positional(name: str, numbers: list[float]) -> list[Any]:

@@ -29,9 +29,9 @@ def violation(convex_set: ConvexSet, points: Floats) -> Floats | None:
         return violations(convex_set, points)
     if not general:
         return None
-    nearest = attempt(convex_set, points, "euclidean", general[0])
+    nearest, finished = attempt(convex_set, points, "euclidean", general[0])
     distances = np.abs(nearest.points - points).max(axis=1, initial=0.0)
-    return np.where(nearest.finished, np.maximum(distances - nearest.residual, 0.0), 0.0)
+    return np.where(finished, np.maximum(distances - nearest.residual, 0.0), 0.0)
 
 
 def ascent(scores: Floats, points: Floats, geometry: Geometry, floor: float) -> Floats:

@@ -70,7 +70,7 @@ class Declaration:
         system, variables = self.system, [self.variable]
         for span in self.labels.columns[1:]:
             columns = slice(span.start, span.start + math.prod(span.shape))
-            fields = (system.lower, system.upper, system.integer)
+            fields: list[Any] = [system.lower, system.upper, system.integer]
             variables.append(Variable(span.axes, *(f[columns].reshape(span.shape) for f in fields)))
         made = ((span, _constraint(system, variables, span)) for span in self.labels.rows)
         return [each if s.name is None else {s.name + s.place: each} for s, each in made]

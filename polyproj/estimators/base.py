@@ -224,7 +224,7 @@ class ScoringModel(BaseEstimator):  # type: ignore[misc]
 
     def _last_parameters(self, score_map: LinearMap) -> Floats | None:
         """Return the last fit's parameters, if a warm start is wanted and they fit."""
-        coef = getattr(self, "coef_" if self.kernel is None else "dual_coef_", None)
+        coef: Any = getattr(self, "coef_" if self.kernel is None else "dual_coef_", None)
         fits = np.shape(coef) == (score_map.size, score_map.features.n_features)
         return score_map.from_model(coef, self.intercept_) if self.warm_start and fits else None
 

@@ -180,7 +180,7 @@ class MultilabelClassifier(ClassifierMixin, LabelModel):  # type: ignore[misc]
 
     @property
     def _has_counts(self) -> bool:
-        return self.outputs_._encoding == "label counts"
+        return self._outputs._encoding == "label counts"
 
     def _allowed(self) -> Any:
         if not self._has_counts:

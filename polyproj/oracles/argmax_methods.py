@@ -17,7 +17,7 @@ from polyproj.core.memo import per_set
 from polyproj.oracles.plan import Method, Operation, Split, run
 from polyproj.sets.base import ConvexSet, is_built_in
 from polyproj.sets.batch import SetBatch
-from polyproj.sets.hull import Hull, outputs_owner
+from polyproj.sets.hull import Hull, outputs_owner, source_block
 from polyproj.sets.outputs import (
     few_outputs,
     is_binary,
@@ -122,7 +122,8 @@ def _by_registered(convex_set: ConvexSet, objective: Objective) -> tuple[Best, B
             valid &= outputs == np.rint(outputs)
         if (system := output_system(convex_set)) and not system.has_auxiliary:
             valid &= are_outputs(system, np.where(valid, outputs, 0.0))[:, None]
-    return Best(outputs, np.zeros(len(scores))), None if all_true(valid) else valid.all(axis=1)
+    finished = None if all_true(valid) else np.asarray(valid.all(axis=1))
+    return Best(outputs, np.zeros(len(scores))), finished
 
 
 def _not_listed(convex_set: ConvexSet, relax: bool) -> str | None:

@@ -110,7 +110,7 @@ def _by_registered(convex_set: ConvexSet, at: Projected) -> tuple[Floats, Bools 
     arrays = (shaped(convex_set, each) for each in (at.scores, points, at.vectors))
     products = flat_result("vjp", convex_set, derivative.function(convex_set, *arrays), n)
     finished = np.isfinite(products).all(axis=1) | ~np.isfinite(at.vectors).all(axis=1)
-    return np.where(at.scores == -np.inf, 0.0, products), finished
+    return np.where(at.scores == -np.inf, 0.0, products), np.asarray(finished)
 
 
 def _by_normal_equations(
@@ -145,8 +145,9 @@ def _by_probing(convex_set: ConvexSet, at: Projected) -> tuple[Floats, Bools]:
 
 
 def _rows_of(convex_set: ConvexSet) -> LinearSystem | None:
-    is_conic = isinstance(convex_set, ConicSet)
-    return convex_set._conic_system.linear if is_conic else system_of(convex_set)
+    if isinstance(convex_set, ConicSet):
+        return convex_set._conic_system.linear
+    return system_of(convex_set)
 
 
 def _no_rows(convex_set: ConvexSet, _geometry: Geometry) -> str | None:

@@ -133,7 +133,7 @@ def _plan(
         elif found := method.blocks(convex_set):
             blocks = found
             stuck = _without_method(blocks, operation, setting, among)
-            obstacle = stuck and f"none serves its block {stuck._kind.__name__}"
+            obstacle = None if stuck is None else f"none serves its block {stuck._kind.__name__}"
         else:
             continue
         if obstacle is None:

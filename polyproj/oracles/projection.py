@@ -9,19 +9,19 @@ from typing import Any, Literal, NamedTuple, overload
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from polyproj.core.arrays import Batch, Floats
+from polyproj.core.arrays import Batch, Bools, Floats
 from polyproj.core.chunks import thread_limit
 from polyproj.core.errors import InputError, InputTypeError
 from polyproj.core.geometry import Geometry, check_geometry
 from polyproj.core.lazy import is_lazy, refuse_options
-from polyproj.oracles.plan import Method, plan, run
-from polyproj.oracles.projection_methods import METHOD_NAMES, PROJECTION
+from polyproj.oracles.plan import Method, Names, plan, run
+from polyproj.oracles.projection_methods import METHOD_NAMES, PROJECTION, Projections
 from polyproj.sets.base import ConvexSet
 from polyproj.sets.batch import SetBatch, Sets, by_partition, read_sets
-from polyproj.solvers.problem import Attempt, Problem
+from polyproj.solvers.problem import Problem
 
 _METHOD_NAMES = np.array(METHOD_NAMES)
-_AMONG = {"auto": None, **{name: (name,) for name in METHOD_NAMES}}
+_AMONG: dict[str, Names] = {"auto": None, **{name: (name,) for name in METHOD_NAMES}}
 _AMONG["specialized"] = ("specialized", "blocks")
 _WITH_PINS = ("blocks", *METHOD_NAMES[1:])  # A registered projection knows only masks.
 # The number of examples, their shape and the geometry: what a warm start must have in common.
@@ -188,14 +188,15 @@ def project_flat(
     return Solution(found.points, found.residual, problem.states)
 
 
-def attempt(convex_set: ConvexSet, scores: Floats, geometry: Geometry, method: str) -> Attempt:
-    """Return one method's own answers, finished or not. It must apply to the whole set."""
+def attempt(
+    convex_set: ConvexSet, scores: Floats, geometry: Geometry, method: str
+) -> tuple[Projections, Bools]:
+    """Return the answers of a method that takes the whole set, and which it has finished."""
     problem = Problem(np.ascontiguousarray(scores), geometry, bool(np.isinf(scores).any()), {}, {})
     chosen = plan(convex_set, PROJECTION, geometry, (method,)).method
     assert isinstance(chosen, Method)
     found, finished = chosen.solve(convex_set, problem)
-    finished = np.ones(len(scores), dtype=bool) if finished is None else finished
-    return Attempt(found.points, found.residual, finished)
+    return found, np.ones(len(scores), dtype=bool) if finished is None else finished
 
 
 def obstacle(convex_set: ConvexSet, geometry: Geometry, method: str) -> str | None:

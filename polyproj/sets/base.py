@@ -86,8 +86,8 @@ class ConvexSet:
             del cls.traits
 
     def __init__(self, shape: int | tuple[int, ...]) -> None:
-        axes = [*map(as_scalar, shape if isinstance(shape, tuple | list) else (shape,))]
-        if not all(isinstance(length, Integral) and length >= 0 for length in axes):
+        axes: list[Any] = [*map(as_scalar, shape if isinstance(shape, tuple | list) else (shape,))]
+        if not all(isinstance(length, Integral) and int(length) >= 0 for length in axes):
             raise InputError(f"shape must be a size or a tuple of sizes, not {shape!r}")
         self.shape = tuple(int(length) for length in axes)
 

@@ -110,7 +110,7 @@ class OneSet(SetBatch):
     def __init__(self, convex_set: ConvexSet) -> None:
         self._set, self.shape = convex_set, convex_set.shape
 
-    size = property(lambda self: self._set.size)  # type: ignore[assignment]
+    size = property(lambda self: self._set.size)
     given = property(lambda self: self._set)
     groups = property(lambda self: [Group(slice(None), self._set)])
 
@@ -150,7 +150,7 @@ class SetList(SetBatch):
         return len(self._sets)
 
     def __iter__(self) -> Iterator[ConvexSet]:
-        return iter(self._sets)
+        yield from self._sets
 
     def __getitem__(self, example: int) -> ConvexSet:
         convex_set: ConvexSet = self._sets[example]

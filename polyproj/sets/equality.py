@@ -2,7 +2,6 @@
 
 import inspect
 from collections import OrderedDict
-from collections.abc import Hashable
 from functools import cache
 from typing import Any
 
@@ -14,7 +13,7 @@ from polyproj.sets.polytope import Polytope
 
 def missing_arguments(convex_set: ConvexSet) -> list[str] | None:
     """Return the parameters that a user's `arguments` leaves out; None if it defines none."""
-    kind = type(convex_set)
+    kind: Any = type(convex_set)
     if kind.arguments.__module__.startswith("polyproj."):
         return None
     given = convex_set.arguments()
@@ -30,7 +29,7 @@ def built_from(kind: type, arguments: dict[str, Any]) -> ConvexSet:
     return convex_set
 
 
-def key_of(convex_set: ConvexSet) -> Hashable:
+def key_of(convex_set: ConvexSet) -> object:
     """Return a key that two sets share only if every oracle answers the same on both."""
     is_ours = is_built_in(convex_set)
     if type(convex_set) is Polytope or not (is_ours or missing_arguments(convex_set) == []):
@@ -49,7 +48,7 @@ def _parameters(kind: type) -> list[str]:
     return [each.name for each in parameters if each.kind is not each.VAR_KEYWORD]
 
 
-def _frozen(value: Any, names_count: bool) -> Hashable:
+def _frozen(value: Any, names_count: bool) -> object:
     if isinstance(value, int | float | str | None):
         return type(value), value
     if isinstance(value, ConvexSet):

@@ -76,7 +76,7 @@ def _group(sets: Sequence[Any]) -> Grouping:
     for at in np.sort(firsts).tolist():
         alike.setdefault(_key(check_is_set(sets[at], f"item {at} of the list")), []).append(at)
     kind, family, member = np.full((3, len(sets)), -1)
-    families = []
+    families: list[tuple[Family, Polytope]] = []
     for group in alike.values():
         kind[group] = group[0]
         if len(group) > 1 and _is_declared(first := sets[group[0]]):

@@ -1,6 +1,6 @@
 """Reading the arguments that go with a list of sets: one item for each, in its set's order."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from polyproj.core.frames import axis_labels, is_table, unwrapped
 from polyproj.sets.base import ConvexSet, in_entry_order
 
 
-def require_one_each(sets: Sequence[ConvexSet], values: Any, name: str) -> None:
+def require_one_each(sets: Sized, values: Any, name: str) -> None:
     """Raise unless `values` has as many items as there are sets."""
     count = len(values) if isinstance(values, Sequence) else next(iter(np.shape(values)), 0)
     if count != len(sets):

@@ -70,7 +70,7 @@ def _factorization_work(matrix: Matrix) -> float:
     lengths = np.diff(matrix.column_start).astype(np.float64)
     long = lengths**2 > len(matrix.value)
     factor, elimination = _workspace(matrix).normal[:2]
-    by_rows = count_products(matrix, 1.0 * ~long, factor, elimination)
+    by_rows = count_products(matrix, (~long).astype(np.float64), factor, elimination)
     by_columns = len(lengths) ** 3 / 6 + len(lengths) * len(matrix.value)
     return float(min(by_rows + long.sum() * lengths[long].sum(), by_columns))
 

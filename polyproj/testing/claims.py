@@ -34,8 +34,8 @@ def check_traits(examiner: Examiner, convex_set: ConvexSet, tol: float, seed: in
         lowest = np.minimum(outputs, points).min(axis=1)
         examiner.require("nonnegative", inputs, -lowest, allowed, "an entry is below 0 by")
     if stated.own_hull and has_outputs(convex_set):
-        nearest = attempt(convex_set, points, "euclidean", "oracle")
-        outside = distance(nearest.points, points) * nearest.finished
+        nearest, finished = attempt(convex_set, points, "euclidean", "oracle")
+        outside = distance(nearest.points, points) * finished
         fault = "the projection is outside the hull of the outputs by"
         examiner.require("own hull", inputs, outside, 100 * allowed, fault)
     if stated.target_loss is not None:
@@ -63,7 +63,7 @@ def check_arguments(examiner: Examiner, convex_set: ConvexSet, tol: float, seed:
         answers = (
             [np.nan_to_num(f(each, scores)) for each in (rebuilt, convex_set)] for f in oracles
         )
-        return np.max([np.zeros(len(scores)), *(distance(*pair) for pair in answers)], axis=0)
+        return np.asarray(sum((distance(*pair) for pair in answers), np.zeros(len(scores))))
 
     fault = "the set that they build differs by"
     found = examiner.answers(changes, inputs)

@@ -61,10 +61,10 @@ class _Checks:
         """Return the answers under test, with NaN where the method admits that it has none."""
         if self.method == "auto" or not len(scores):
             return np.vstack([self._by_blocks(row[None]) for row in scores] or [scores])
-        found = attempt(self.convex_set, scores, self.geometry, self.method)
+        found, finished = attempt(self.convex_set, scores, self.geometry, self.method)
         # A registered function that ignores a mask is unfinished, but its answer is of interest.
         kept = found.residual <= DEFAULT_TOL
-        kept &= self.is_registered | found.finished
+        kept &= self.is_registered | finished
         return np.where(kept[:, None], found.points, np.nan)
 
     def allowed(self, scores: Floats, points: Floats) -> Floats:
@@ -111,8 +111,8 @@ class _Checks:
         if not others or not len(points):
             self.examiner.note("agreement", "no other method gives answers to compare with")
             return
-        reference = attempt(self.convex_set, inputs.scores, self.geometry, others[0])
-        sure = reference.finished & (reference.residual <= DEFAULT_TOL)
+        reference, finished = attempt(self.convex_set, inputs.scores, self.geometry, others[0])
+        sure = finished & (reference.residual <= DEFAULT_TOL)
         left = np.count_nonzero(~sure)
         note = f"against {others[0]}" + f", which is unsure of {left} more" * bool(left)
         excess = distance(points[sure], reference.points[sure])

@@ -2,9 +2,11 @@
 
 The Hessian is the mean of Jᵢ ⊗ xᵢxᵢᵀ plus the penalty's, where Jᵢ is the loss's own Hessian at
 example i. The first model takes every Jᵢ for one multiple of the identity. The second keeps the
-diagonal of each, which gives a small Hessian for each score: it sees that a label's coefficients are held
-only by the few examples on which that label is in doubt, and it takes about a third of the steps.
+diagonal of each, which gives a small Hessian for each score. It sees that a label's coefficients
+are held only by the few examples on which that label is in doubt, and takes a third of the steps.
 """
+
+from typing import Any
 
 import numpy as np
 from scipy import linalg

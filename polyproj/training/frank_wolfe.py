@@ -85,7 +85,7 @@ class _Dual:
         return sparse.csr_array(outputs)
 
     def centred_parameters(self) -> Floats:
-        """Return the parameters as the score map reads them: the kernel cannot centre sparse rows."""
+        """Return the parameters in the score map's form: the kernel cannot centre sparse rows."""
         parameters = self.parameters.copy()
         parameters[-1] += self.map.features.offset @ parameters[:-1]
         return parameters

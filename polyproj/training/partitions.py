@@ -1,4 +1,4 @@
-"""Training on Dask arrays: each partition is a `LocalObjective` on a worker, and their sums are added.
+"""Training on Dask arrays: each partition is a `LocalObjective` on a worker.
 
 Only parameters and sums travel. What a partition remembers between steps merely saves time, so
 Dask may rebuild it anywhere from the arrays' own graph.

@@ -6,7 +6,7 @@ import pytest
 
 import polyproj as pp
 from tests.decoding.definitions import CASES
-from tests.linear.support import SCORES, assert_best, by_solver
+from tests.solvers.support import SCORES, assert_best, by_solver
 
 
 @pytest.mark.parametrize("size", [2, 3, 4])

@@ -3,10 +3,10 @@ import json
 import cvxpy as cp
 import numpy as np
 import pytest
-from polyproj.oracles.dispatch import METHODS
 
 import polyproj as pp
 from polyproj.diagnostics import timing
+from polyproj.oracles.projection_methods import METHOD_NAMES
 from polyproj.solvers.presolve import presolve
 from tests.diagnostics import sets
 
@@ -23,7 +23,7 @@ def test_there_is_a_record_for_each_method_and_solver(geometry):
     import cvxpy
 
     table = pp.compare(pp.Birkhoff(3), geometry=geometry, time_limit=0.05)
-    assert {record.method for record in table} == set(METHODS)
+    assert {record.method for record in table} == set(METHOD_NAMES)
     solvers = [record.solver for record in table if record.solver]
     assert solvers == [name for name in ("CLARABEL", "ECOS") if name in cvxpy.installed_solvers()]
     answered = [record for record in table if record.failure is None]

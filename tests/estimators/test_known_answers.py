@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import polyproj as pp
-from tests.projection import forms
+from tests.oracles import forms
 
 CROSSING_SCORES = np.array([0.4, 0.8, -0.2])
 

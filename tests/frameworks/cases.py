@@ -3,7 +3,7 @@
 import numpy as np
 
 import polyproj as pp
-from tests.projection.forms import GENERAL_SETS
+from tests.oracles.forms import GENERAL_SETS
 
 SETS = {
     "reals": pp.Reals(3),

@@ -55,7 +55,7 @@ class Budget(Polytope):
         self.n_labels = size
         lower, upper = as_scalar(lower), as_scalar(upper)
         self.lower = _read_count(lower, "lower")
-        no_limit = upper is None or (isinstance(upper, Real) and upper >= size)
+        no_limit = upper is None or (isinstance(upper, Real) and float(upper) >= size)
         self.upper = size if no_limit else _read_count(upper, "upper")
         if self.lower > self.upper:
             raise InfeasibleError(

@@ -12,12 +12,13 @@ from polyproj.solvers.derivatives.projected import Projected
 
 def multiply(matrix: Matrix, limits: Limits, at: Projected) -> tuple[Floats, Bools]:
     """Return the products, and which were conditioned well enough to be trusted."""
-    arrays = [read_only(each) for each in (at.scores, at.points, at.residual, at.vectors)]
+    scores, points, residual, vectors = map(read_only, at[:4])
     out, unsettled = np.empty(at.vectors.shape), np.empty(len(at.vectors), dtype=bool)
 
     def work(chunk: slice) -> None:
-        own = (each[chunk] for each in (*arrays, out, unsettled))
+        given = scores[chunk], points[chunk], residual[chunk], vectors[chunk]
+        own = *given, out[chunk], unsettled[chunk]
         multiply_batch(matrix, limits.take(chunk), at.geometry == "kl", *own, allocate(matrix))
 
-    run_chunks(work, len(out), 5 * (len(matrix.value) + out.shape[1]))
+    run_chunks(work, len(out), 5 * (len(matrix.value) + at.vectors.shape[1]))
     return out, ~unsettled

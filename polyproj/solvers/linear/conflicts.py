@@ -95,7 +95,7 @@ def _hair(system: LinearSystem) -> float:
     """Return by how much the nearest point misses a row, if that is tiny beside its terms; or 0."""
     deadline = time.monotonic() + _CERTIFICATE_SECONDS
     try:
-        x = least_miss(system, integer=system.integer.any(), deadline=deadline).x
+        x = least_miss(system, integer=bool(system.integer.any()), deadline=deadline).x
     except SolverError:
         return 0.0
     x = np.clip(np.where(system.integer, np.rint(x), x), system.lower, system.upper)

@@ -38,7 +38,7 @@ def room(system: LinearSystem, x: Floats) -> Floats:
     values = np.concatenate([x, system.matrix @ x])
     units = np.concatenate([np.ones_like(x), coefficient_range(system)[1]])
     lower, upper = _side_by_side(system)
-    return np.array([values - lower, upper - values]) / units
+    return np.asarray(np.array([values - lower, upper - values]) / units)
 
 
 def distant(system: LinearSystem, x: Floats) -> Bools:
