@@ -148,7 +148,7 @@ def test_compare_takes_its_options(capsys):
         ("explain birkof:3", "did you mean birkhoff:M?"),
         ("explain birkhoff", "write birkhoff:M"),
         ("explain birkhoff:3,4", "write birkhoff:M"),
-        ("explain budget:3,most=2", "upper=U"),
+        ("explain budget:3,most=2", "upper=..."),
         ("explain simplex:0", "at least 1"),
         ("explain simplex:2.5", "whole number"),
         ("explain absent.lp", "neither a file nor"),

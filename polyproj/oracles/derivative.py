@@ -135,7 +135,7 @@ def _by_probing(convex_set: ConvexSet, at: Projected) -> tuple[Floats, Bools]:
     finished, products = np.ones(len(masked), dtype=bool), np.empty(masked.shape)
     if masked.any():
         finished = ~(masked & ~oracle.never_negative).any(axis=1)
-    is_exact = bool(registered("projection", convex_set, "euclidean"))
+    is_exact = not registered("projection", convex_set, "euclidean")  # It may not report its error.
     may_curve = not isinstance(convex_set, Hull)
     if len(uncut := np.flatnonzero(finished)):
         with reporting_examples(uncut):

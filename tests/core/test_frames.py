@@ -183,7 +183,7 @@ def test_birkhoff_with_two_sizes_says_that_it_is_square():
 
 def test_plain_arrays_do_not_import_narwhals():
     code = (
-        "import sys, numpy as np, polyproj; from polyproj import arrays, frames\n"
+        "import sys, numpy as np, polyproj; from polyproj.core import arrays, frames\n"
         "for x in (np.ones(2), [1, 2]): arrays.as_numbers(frames.aligned(x, ['ab'], 'x'), 'x')\n"
         "assert 'narwhals' not in sys.modules"
     )

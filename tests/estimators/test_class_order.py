@@ -85,7 +85,7 @@ def test_only_unsorted_columns_without_a_choice_warn(kind):
 
 @pytest.mark.parametrize(("sort", "y"), [(None, STEPS), (True, STEPS % 2)])
 def test_numbers_for_the_classes_are_not_guessed_at(sort, y):
-    with pytest.raises(pp.InputError, match="reporting_examples"):
+    with pytest.raises(pp.InputError, match="renumbered"):
         pp.OrdinalClassifier(GRADES, sort_classes=sort).fit(X, y)
 
 

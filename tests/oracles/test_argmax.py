@@ -140,7 +140,7 @@ def test_a_registered_argmax_is_checked_and_handed_down():
         pp.argmax(Opaque(2), [[0, 0], [0, -np.inf]])
     with pytest.raises(pp.SolverError, match="row 0"):
         pp.argmax(Opaque(2), [7, 0])
-    with pytest.raises(pp.InputError, match="has shape"):
+    with pytest.raises(pp.InputError, match="returned shape"):
         pp.argmax(Opaque(3), [0, 0, 0])
 
 

@@ -286,7 +286,7 @@ def test_redundant_rows_have_a_finite_jacobian():
 
 
 def test_cotangents_must_match_the_batch():
-    with pytest.raises(pp.InputError, match="one cotangent for each row"):
+    with pytest.raises(pp.InputError, match="one cotangent for each example"):
         pp.project_vjp(pp.Simplex(2), np.zeros((3, 2)), np.zeros(2))
 
 

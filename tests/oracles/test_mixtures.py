@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import polyproj as pp
 from polyproj.oracles import argmax_methods
-from polyproj.oracles.argmax_methods import argmax_flat
+from polyproj.oracles.argmax_methods import argmax_flat, argmax_oracle
 from polyproj.sets.outputs import is_output
 from polyproj.solvers import peeling
 from polyproj.solvers.min_norm import search
@@ -93,6 +93,7 @@ def test_a_large_assignment_takes_one_argmax_for_each_output(declared, n_terms, 
 def test_a_point_that_peeling_does_not_use_up_is_searched_for(rng):
     points = rng.dirichlet(np.ones(len(RIVAL_OUTPUTS)), 30) @ RIVAL_OUTPUTS
     points = np.vstack([points, [0.4] * 5])
-    assert any(weights.sum() < 0.99 for _, weights in peeling.peel(rivals(), points))
+    peeled = peeling.peel(argmax_oracle(rivals()), rivals()._linear_system(), points)
+    assert any(weights.sum() < 0.99 for _, weights in peeled)
     outputs, weights = pp.mixture(rivals(), points)
     assert_allclose(np.einsum("nk,nkj->nj", weights, outputs), points, atol=1e-12, rtol=0)

@@ -8,6 +8,7 @@ from scipy.optimize import Bounds, LinearConstraint, milp
 
 import polyproj as pp
 from polyproj.core.chunks import thread_limit
+from polyproj.core.limits import Limits
 from polyproj.kernels.linear import search
 from polyproj.solvers.linear import batch, compiled
 from polyproj.solvers.linear.compiled import CompiledSearch
@@ -125,7 +126,7 @@ def test_each_example_has_its_own_limits(budget, handed_over, monkeypatch, rng):
     inside, scores = rng.integers(0, 2, (20, 7)), rng.normal(size=(20, 7))
     lower, upper = inside * rng.integers(0, 2, (20, 7)) - 0.5, np.ones((20, 7))
     low, high = inside @ A.T - 2.5, inside @ A.T + 0.5
-    system, limits = system_of(0.1 * A, 100, 200), (lower, upper, 0.1 * low, 0.1 * high)
+    system, limits = system_of(0.1 * A, 100, 200), Limits(lower, upper, 0.1 * low, 0.1 * high)
     for e, found in enumerate(maximize(system, scores, limits=limits)):
         outputs = exact_outputs(A, low[e], high[e])
         assert_best(found, scores[e], outputs[(outputs >= lower[e]).all(axis=1)])

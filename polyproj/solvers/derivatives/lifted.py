@@ -5,16 +5,17 @@ u. Those that are tight for only one such z do not count.
 """
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
 
 from polyproj.core.arrays import Bools, Floats
 from polyproj.core.errors import SolverError, reporting_examples
+from polyproj.core.limits import Limits
 from polyproj.core.memo import per_set
 from polyproj.dsl.system import LinearSystem
 from polyproj.solvers.derivatives.projected import Projected
+from polyproj.solvers.linear.highs import maximize_within
 
 _TIGHT = 1e-8
 _NEGLIGIBLE = 1e-11  # A singular value, of rows whose largest coefficient is 1.
@@ -71,8 +72,7 @@ def _completion(auxiliary: sparse.csr_array, room: Floats) -> Floats:
     if n_auxiliary == 0:
         return np.empty(0)
     matrix = sparse.hstack([auxiliary, sparse.csr_array(-np.ones((n_rows, 1)))])
-    costs = np.append(np.zeros(n_auxiliary), 1.0)
-    return _minimize(costs, matrix, room, [(None, None)] * n_auxiliary + [(0, None)])[:-1]
+    return _best(matrix, room, n_auxiliary, gain=-1.0, most=np.inf)[:-1]
 
 
 def _can_be_slack(tight: sparse.csr_array) -> Bools:
@@ -81,20 +81,15 @@ def _can_be_slack(tight: sparse.csr_array) -> Bools:
     if tight.nnz == 0:
         return np.zeros(n_rows, dtype=bool)
     matrix = sparse.hstack([tight, sparse.eye_array(n_rows)])
-    costs = np.append(np.zeros(n_auxiliary), -np.ones(n_rows))
-    bounds = [(None, None)] * n_auxiliary + [(0, 1)] * n_rows
-    return _minimize(costs, matrix, np.zeros(n_rows), bounds)[n_auxiliary:] > 0.5
+    return _best(matrix, np.zeros(n_rows), n_auxiliary, gain=1.0, most=1.0)[n_auxiliary:] > 0.5
 
 
-def _minimize(costs: Floats, matrix: sparse.sparray, limits: Floats, bounds: list[Any]) -> Floats:
-    from scipy.optimize import linprog
-
-    options = {"primal_feasibility_tolerance": 1e-10}
-    result = linprog(costs, matrix, limits, bounds=bounds, method="highs-ds", options=options)
-    if not result.success:
-        message = f"the face of this projection was not found ({result.message}): rescale the set"
-        raise SolverError(message, row=0)
-    return np.asarray(result.x)
+def _best(matrix: sparse.sparray, room: Floats, n_free: int, gain: float, most: float) -> Floats:
+    """Maximise gain·Σs within ``matrix @ (z, s) <= room``, for free z and 0 ≤ s ≤ most."""
+    is_free = np.arange(matrix.shape[1]) < n_free
+    bounds = np.where(is_free, -np.inf, 0.0), np.where(is_free, np.inf, most)
+    limits = Limits(*bounds, np.full(len(room), -np.inf), room)
+    return maximize_within(np.where(is_free, 0.0, gain), matrix, limits).x
 
 
 def _within(tight: sparse.csr_array, slopes: Floats, vector: Floats) -> Floats:

@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from polyproj.core.arrays import Floats
 from polyproj.core.errors import SolverError, UnboundedError
-from polyproj.dsl.system import LinearSystem
+from polyproj.core.limits import Limits
+from polyproj.dsl.system import Labels, LinearSystem
 from polyproj.solvers.linear.checks import coefficient_range
 
 _OPTIONS = {
@@ -40,7 +42,7 @@ class Answer:
 
     x: Floats
     gap: float = 0.0
-    prices: Floats | None = None  # Of the scaled rows, after the simplex method.
+    prices: Floats | None = None  # Of the rows, after the simplex method.
 
 
 class OutOfTimeError(SolverError):
@@ -66,6 +68,7 @@ class Model:
         smallest, largest = coefficient_range(system)
         centre = np.maximum(np.sqrt(smallest) * np.sqrt(largest), largest / _LARGEST_COEFFICIENT)
         scale = np.exp2(-np.rint(np.log2(centre)))
+        self._scale = scale
         self._rows = (
             system.row_lower * scale,
             system.row_upper * scale,
@@ -96,7 +99,7 @@ class Model:
             status = solver.getModelStatus().name
             if status in ("kOptimal", "kModelEmpty"):
                 solution = solver.getSolution()
-                prices = np.array(solution.row_dual) if solution.dual_valid else None
+                prices = self._scale * solution.row_dual if solution.dual_valid else None
                 return Answer(np.array(solution.col_value), 0.0, prices)
             if status == "kInfeasible":
                 return None
@@ -113,6 +116,16 @@ class Model:
             f"HiGHS stopped with status {status[1:]}: "
             "bring the coefficients and bounds of the constraints closer together in size"
         )
+
+
+def maximize_within(costs: Floats, matrix: Any, limits: Limits) -> Answer:
+    """Solve a linear program that is known to have an answer."""
+    lower, upper, row_lower, row_upper = limits
+    rows = sparse.csr_array(matrix), row_lower, row_upper
+    system = LinearSystem(*rows, lower, upper, np.zeros(len(costs), bool), len(costs), Labels())
+    if (found := Model(system).run(costs, lower, upper)) is None:
+        raise SolverError("HiGHS found no point where there is one: rescale the set", row=0)
+    return found
 
 
 def _incumbent(solver: Any, integer: bool) -> Answer:

@@ -8,6 +8,8 @@ import numpy as np
 
 from polyproj.core.arrays import Bools, Floats
 from polyproj.core.errors import SolverError
+from polyproj.core.limits import Limits
+from polyproj.solvers.linear.highs import maximize_within
 from polyproj.solvers.min_norm.fixed import nearest
 from polyproj.solvers.min_norm.oracle import Oracle
 
@@ -37,19 +39,11 @@ def best_average(oracle: Oracle, scores: Floats) -> Floats:
 
 def _best_weights(vertices: Floats, gains: Floats, cut: Bools) -> tuple[Floats, Floats]:
     """Return the best weights that cancel in the `cut` entries, and the price of each entry."""
-    from scipy.optimize import linprog
-
     values, prices = vertices @ gains, np.zeros(len(gains))
-    unit, widths = np.abs(values).max() or 1.0, np.abs(vertices[:, cut]).max(axis=0)
-    widths[widths == 0] = 1.0
-    result = linprog(
-        -values / unit,
-        A_eq=np.vstack([np.ones(len(vertices)), (vertices[:, cut] / widths).T]),
-        b_eq=np.append(1.0, np.zeros(len(widths))),
-        method="highs-ds",
-        options={"primal_feasibility_tolerance": _TOL, "dual_feasibility_tolerance": _TOL},
-    )
-    if not result.success:
-        raise SolverError(f"no best average was found ({result.message}): rescale the set", row=0)
-    prices[cut] = -result.eqlin.marginals[1:] * unit / widths
-    return result.x, prices
+    unit, totals = np.abs(values).max() or 1.0, np.append(1.0, np.zeros(cut.sum()))
+    matrix = np.vstack([np.ones(len(vertices)), vertices[:, cut].T])
+    limits = Limits(np.zeros(len(values)), np.full(len(values), np.inf), totals, totals)
+    found = maximize_within(values / unit, matrix, limits)
+    assert found.prices is not None
+    prices[cut] = found.prices[1:] * unit
+    return found.x, prices
