@@ -84,7 +84,8 @@ def filled_cache(tmp_path_factory):
 @pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
 def test_an_emptied_cache_file_is_written_anew(pattern, filled_cache, tmp_path):
     cache = shutil.copytree(filled_cache, tmp_path / "cache")
-    assert (files := list(cache.rglob(pattern)))
+    files = list(cache.rglob(pattern))
+    assert files
     for file in files:
         file.write_bytes(b"")
     assert printed_by(COUNT_HITS, cache) == "0"

@@ -93,7 +93,8 @@ def test_a_large_assignment_takes_one_argmax_for_each_output(declared, n_terms, 
 def test_a_point_that_peeling_does_not_use_up_is_searched_for(rng):
     points = rng.dirichlet(np.ones(len(RIVAL_OUTPUTS)), 30) @ RIVAL_OUTPUTS
     points = np.vstack([points, [0.4] * 5])
-    peeled = peeling.peel(argmax_oracle(rivals()), rivals()._linear_system(), points)
+    ring = rivals()
+    peeled = peeling.peel(argmax_oracle(ring), ring._linear_system(), points)
     assert any(weights.sum() < 0.99 for _, weights in peeled)
-    outputs, weights = pp.mixture(rivals(), points)
+    outputs, weights = pp.mixture(ring, points)
     assert_allclose(np.einsum("nk,nkj->nj", weights, outputs), points, atol=1e-12, rtol=0)
