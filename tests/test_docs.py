@@ -1,4 +1,4 @@
-"""Every Python block of the README and the manual runs, each page in one namespace."""
+"""Every Python block of the README and the manual runs, and prints what the page shows after it."""
 
 import re
 from pathlib import Path
@@ -9,6 +9,7 @@ import polyproj
 
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+OUTPUT = re.compile(r"\s*^```text\n(.*?)^```", re.DOTALL | re.MULTILINE)
 OPTIONAL = re.compile(r"^(?:import|from) (?:polyproj\.)?(torch|jax|dask)\b", re.MULTILINE)
 PAGES = [
     page
@@ -18,7 +19,7 @@ PAGES = [
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_code_blocks_run(page, tmp_path, monkeypatch):
+def test_code_blocks_run(page, tmp_path, monkeypatch, capsys):
     text = page.read_text("utf-8")
     for package in OPTIONAL.findall(text):
         pytest.importorskip(package)
@@ -27,6 +28,9 @@ def test_code_blocks_run(page, tmp_path, monkeypatch):
     for block in BLOCK.finditer(text):
         padding = "\n" * text.count("\n", 0, block.start(1))  # So tracebacks give the page's lines.
         exec(compile(padding + block[1], str(page), "exec"), namespace)
+        printed = capsys.readouterr().out
+        if shown := OUTPUT.match(text, block.end()):
+            assert printed.split() == shown[1].split()
 
 
 def test_every_public_name_is_documented():

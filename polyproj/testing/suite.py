@@ -76,12 +76,13 @@ def _outcomes(convex_set: ConvexSet, tol: float, seed: int, place: str) -> list[
     def examiner(oracle: str) -> Examiner:
         return Examiner(title_of(convex_set), oracle + place, convex_set.shape, outcomes)
 
-    # The argmax goes first, as the checks of a projection lean on it.
+    # The argmax and the traits go first, as the checks of a projection lean on them.
     check_argmax(examiner("argmax"), convex_set, tol, seed)
+    if not is_built_in(convex_set):
+        check_traits(examiner("traits"), convex_set, tol, seed)
     for geometry in GEOMETRIES:
         check_projection(examiner(geometry), convex_set, geometry, tol, seed)
     if not is_built_in(convex_set):
-        check_traits(examiner("traits"), convex_set, tol, seed)
         check_arguments(examiner("arguments"), convex_set, tol, seed)
     if registered("marginals", convex_set):
         check_marginals(examiner("marginals"), convex_set, tol, seed)

@@ -138,3 +138,12 @@ def test_mistakes():
     sets[40] = CUBE.subject_to(CUBE.variable.sum() >= 5)
     with pytest.raises(pp.InfeasibleError, match="row 40"):
         model.predict(X, sets=sets)
+
+
+def test_a_list_of_one_set_fits_in_the_steps_of_that_set(rng):
+    rankings, X = pp.Birkhoff(5), rng.normal(size=(200, 8))
+    Y = pp.argmax(rankings, (X @ rng.normal(size=(8, 25))).reshape(-1, 5, 5))
+    alone = pp.StructuredPredictor(rankings).fit(X, Y)
+    listed = pp.StructuredPredictor(rankings).fit(X, Y, sets=[rankings] * len(X))
+    assert listed.n_iter_ == alone.n_iter_
+    assert listed.objective_ == pytest.approx(alone.objective_, rel=1e-12)
