@@ -2,6 +2,6 @@
 
 from importlib.util import find_spec
 
-NEEDS = {"estimators/partitions.py": "dask", "jax": "jax", "plot": "matplotlib", "torch": "torch"}
+NEEDS = {"training/partitions.py": "dask", "jax": "jax", "plot": "matplotlib", "torch": "torch"}
 
 collect_ignore = [f"polyproj/{name}" for name, package in NEEDS.items() if not find_spec(package)]

@@ -42,9 +42,13 @@ def first_use():
 
 
 def calls_and_threads():
-    columns = {"set": "<28", "row in a batch": ">14", "extra if alone": ">14", "two threads": ">11"}
+    columns = {"set": "<28", "one in a batch": ">14", "extra if alone": ">14", "two threads": ">11"}
     table = Table(columns)
-    for name, build in {"Simplex(100)": lambda: pp.Simplex(100), **WORKLOADS}.items():
+    named = {
+        "Simplex(100)": lambda: pp.Simplex(100),
+        "two blocks": lambda: pp.Product(pp.Simplex(10), pp.UnitCube(10)),
+    }
+    for name, build in (named | WORKLOADS).items():
         table.add(name, *time_calls(build()))
 
 
