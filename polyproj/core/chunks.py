@@ -3,6 +3,7 @@
 Numba's own ``parallel=True`` is not safe under ``fork`` or under the caller's threads.
 """
 
+import math
 import os
 import threading
 import time
@@ -26,6 +27,7 @@ _HEAVY_EXAMPLE, _HEAVY_CHUNK = 500_000, 10_000_000
 _WORTH_THREADS_SECONDS = 5e-4
 _CHUNKS_PER_THREAD = 4
 _POLL_SECONDS = 0.1
+_PASSES = 20  # Over its scores, in a typical iterative solve.
 
 _n_threads: ContextVar[int | None] = ContextVar("n_threads", default=None)
 
@@ -99,6 +101,27 @@ def run_kernel(
 
         run_chunks(work, len(vectors[0]), length)
     return out
+
+
+def run_iterative(
+    kernel: Callable[..., None],
+    scores: Floats,
+    state_shape: tuple[int, ...],
+    last_state: Floats | None,
+    *parameters: object,
+) -> tuple[Floats, Floats, Floats]:
+    """Run ``kernel(scores, points, state, residuals, *parameters)``; a cold state is NaN."""
+    points, residuals = np.zeros(scores.shape), np.empty(len(scores))
+    state = np.full((len(scores), math.prod(state_shape)), np.nan)
+    if last_state is not None and last_state.shape == state.shape:
+        state[:] = last_state
+    arrays = scores, points, state.reshape(len(scores), *state_shape), residuals
+
+    def work(chunk: slice) -> None:
+        kernel(*[each[chunk] for each in arrays], *parameters)
+
+    run_chunks(work, len(scores), _PASSES * math.prod(scores.shape[1:]))
+    return points, residuals, state
 
 
 def _on_pool(work: Callable[[slice], object], chunks: list[slice], n_threads: int) -> None:

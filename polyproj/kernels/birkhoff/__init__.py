@@ -8,7 +8,6 @@ b make every row and column sum to 1. Vectors of length 2m hold the rows' values
     iterate      the arrays of one solve, and the point that the multipliers give
     sinkhorn     cheap first steps under KL
     direction    the Newton system, reduced to the columns
-    newton       damped Newton steps with a line search
     projection   the batch loop
 """
 

@@ -10,8 +10,9 @@ import numpy as np
 
 from polyproj.core.arrays import Floats
 from polyproj.kernels.birkhoff.iterate import Iterate
+from polyproj.kernels.damped_newton import MAX_MOVE
 from polyproj.kernels.jit import inlined, routine
-from polyproj.kernels.vectors import add_multiple, copy, dot, fill, total
+from polyproj.kernels.vectors import add_multiple, copy, dot, fill, largest_magnitude, total
 
 _NEGLIGIBLE = 1e-20  # Far below the damping. Skipping such terms makes sharp problems sparse.
 
@@ -53,8 +54,8 @@ def _solve_network(conductances: Floats, leaks: Floats, currents: Floats) -> Non
 
 
 @routine
-def find_direction(iterate: Iterate, point: Floats, damping: float, kl: bool) -> None:
-    """Write the damped Newton step of the multipliers to ``iterate.step``."""
+def find_direction(iterate: Iterate, point: Floats, damping: float, kl: bool) -> float:
+    """Write the damped Newton step of the multipliers to ``iterate.step``; see `newton_method`."""
     size = len(point)
     conductances, excess = iterate.matrix, iterate.excess
     slopes, leaks, resistances = iterate.lines[0], iterate.lines[1], iterate.lines[2]
@@ -75,3 +76,4 @@ def find_direction(iterate: Iterate, point: Floats, damping: float, kl: bool) ->
     for i in range(size):
         _write_slopes(point[i], slopes, kl)
         iterate.step[i] = (excess[i] - dot(slopes, of_columns)) * resistances[i]
+    return MAX_MOVE / largest_magnitude(iterate.step)

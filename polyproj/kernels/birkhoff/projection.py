@@ -4,15 +4,34 @@ import numpy as np
 
 from polyproj.core.arrays import Floats
 from polyproj.kernels.birkhoff.assignment import new_matching, subtract
-from polyproj.kernels.birkhoff.iterate import measure, new_iterate
-from polyproj.kernels.birkhoff.newton import converge
+from polyproj.kernels.birkhoff.direction import find_direction
+from polyproj.kernels.birkhoff.iterate import Iterate, evaluate, measure, new_iterate
+from polyproj.kernels.birkhoff.sinkhorn import rescale
 from polyproj.kernels.birkhoff.start import start_from_assignment, start_narrow
+from polyproj.kernels.damped_newton import (
+    COLD_STEPS,
+    WARM_RESIDUAL,
+    WARM_STEPS,
+    goal_for,
+    newton_method,
+)
 from polyproj.kernels.jit import kernel, routine
 from polyproj.kernels.vectors import add_multiple, fill, total
 
-_MARGIN = 1e-3  # The error of an entry can be the sum of many rows' residuals.
-_ATTAINABLE = 1e-14
 _STARTS = _WARM, _NARROW, _ASSIGNMENT = (0, 1, 2)  # The cheapest first.
+_converge = newton_method(evaluate, find_direction)
+
+
+@routine
+def _solve(iterate: Iterate, point: Floats, goal: float, warm: bool, kl: bool) -> float:
+    """Project the reduced scores to a residual of `goal`, and return the residual reached."""
+    fill(iterate.multipliers, 0.0)
+    residual = evaluate(iterate, point, kl)
+    if warm and residual > WARM_RESIDUAL:
+        return residual
+    if kl and residual > goal:
+        residual = rescale(iterate, point, goal)
+    return _converge(iterate, point, residual, goal, WARM_STEPS if warm else COLD_STEPS, kl)
 
 
 @routine
@@ -36,7 +55,7 @@ def project(
     size = scores.shape[1]
     iterate, matching = new_iterate(size), new_matching(size)
     reduced, scratch = iterate.reduced, iterate.matrix
-    goal = max(_MARGIN * tol, _ATTAINABLE)
+    goal = goal_for(tol)
     for example in range(len(scores)):
         matrix, point, offsets = scores[example], points[example], multipliers[example]
         ready = False
@@ -49,7 +68,7 @@ def project(
                 ready = bool(np.isfinite(total(offsets)))
                 if ready:
                     subtract(matrix, offsets, reduced)
-            if ready and converge(iterate, point, goal, start == _WARM, kl) <= goal:
+            if ready and _solve(iterate, point, goal, start == _WARM, kl) <= goal:
                 break
         if ready:
             add_multiple(offsets, 1.0, iterate.multipliers)

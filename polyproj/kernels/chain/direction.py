@@ -7,16 +7,19 @@ length. Each pivot is a sum of conductances, never a difference, and absent link
 
 from polyproj.core.arrays import Floats
 from polyproj.kernels.chain.flow import Flow
+from polyproj.kernels.damped_newton import MAX_MOVE, MIN_DAMPING
 from polyproj.kernels.jit import routine
-from polyproj.kernels.vectors import add_multiple, copy, dot, fill, total
+from polyproj.kernels.vectors import add_multiple, copy, dot, fill, largest_magnitude, total
 
 _NEGLIGIBLE = 1e-4  # Of the damping.
 
 
 @routine
-def find_direction(flow: Flow, point: Floats, damping: float, kl: bool) -> None:
-    """Write the damped Newton step of the potentials to ``flow.step``."""
+def find_direction(flow: Flow, point: Floats, damping: float, kl: bool) -> float:
+    """Write the damped Newton step of the potentials to ``flow.step``; see `newton_method`."""
     length, n_tags = point.shape[:2]
+    # A long chain's smallest curvature falls with the square of its length.
+    damping = max(damping * min(1.0, (8.0 / length) ** 2), MIN_DAMPING)
     _connect(flow, point, damping, kl)
     for t in range(length):
         for node in range(n_tags):
@@ -28,6 +31,7 @@ def find_direction(flow: Flow, point: Floats, damping: float, kl: bool) -> None:
             links = flow.network[t, node]
             inflow = dot(links[node + 1 : n_tags], here[node + 1 :]) + dot(links[n_tags:], ahead)
             here[node] = (here[node] + inflow) * flow.leaks[t, node]
+    return MAX_MOVE * length / largest_magnitude(flow.step.reshape(-1))
 
 
 @routine

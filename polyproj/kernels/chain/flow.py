@@ -18,7 +18,7 @@ class Flow(NamedTuple):
     to_end: Floats  # The best score from each node to the end; -inf where no path passes.
     from_start: Floats
     reduced: Floats  # The scores, with the first potentials applied.
-    potentials: Floats  # What has been added to the first potentials.
+    multipliers: Floats  # What has been added to the first potentials.
     excess: Floats  # What leaves each node, less what enters it.
     step: Floats
     network: Floats  # For each node, its links within its layer and then to the next.
@@ -61,7 +61,7 @@ def reduce_scores(scores: Floats, flow: Flow, first: Floats) -> None:
     """Apply the first potentials, and mask the edges that lie on no path."""
     length, n_tags = scores.shape[:2]
     for t in range(length + 1):
-        fill(flow.potentials[t], 0.0)
+        fill(flow.multipliers[t], 0.0)
     for t in range(length):
         top, ahead, is_open = flow.tops[t], first[t + 1], flow.to_end[t + 1]
         for p in range(n_tags):
@@ -77,7 +77,7 @@ def normalize_steps(flow: Flow, kl: bool) -> None:
     """Shift whole layers of potentials so that each step carries a flow of about 1."""
     for t in range(len(flow.tops) - 1, -1, -1):
         level = _unit_level(flow.reduced[t].reshape(-1), kl)
-        fill(flow.potentials[t], flow.potentials[t + 1, 0] + level)
+        fill(flow.multipliers[t], flow.multipliers[t + 1, 0] + level)
 
 
 @vector_routine
@@ -104,9 +104,9 @@ def evaluate(flow: Flow, point: Floats, kl: bool) -> float:
     """Write the flow that the potentials give, and return its largest imbalance."""
     length, n_tags = point.shape[:2]
     for t in range(length):
-        ahead = flow.potentials[t + 1]
+        ahead = flow.multipliers[t + 1]
         for p in range(n_tags if t else 1):
-            row, reduced, here = point[t, p], flow.reduced[t, p], flow.potentials[t, p]
+            row, reduced, here = point[t, p], flow.reduced[t, p], flow.multipliers[t, p]
             if kl:
                 for c in range(n_tags):
                     row[c] = exp(reduced[c] + (ahead[c] - here))

@@ -46,14 +46,14 @@ def _mark_best_path(scores: Floats, tops: Floats, values: Floats, path: Floats) 
 
 @kernel
 def viterbi(scores: Floats, paths: Floats) -> None:
-    """Mark each row's first best path in zeroed `paths`; NaN if the masks leave none."""
+    """Mark each example's first best path in zeroed `paths`; NaN if the masks leave none."""
     length, n_tags = scores.shape[1:3]
     tops, values = np.empty(length), np.empty((length + 1, n_tags))
-    for row in range(len(scores)):
-        if find_values(scores[row], tops, values):
-            _mark_best_path(scores[row], tops, values, paths[row])
+    for example in range(len(scores)):
+        if find_values(scores[example], tops, values):
+            _mark_best_path(scores[example], tops, values, paths[example])
         else:
-            paths[row, 0, 0, 0] = np.nan
+            paths[example, 0, 0, 0] = np.nan
 
 
 @routine
@@ -89,17 +89,17 @@ def forward_backward(scores: Floats, marginals: Floats, modes: Floats, surprisal
     length, n_tags = scores.shape[1:3]
     tops, values = np.empty(length), np.empty((length + 1, n_tags))
     logs, reached = np.empty((length + 1, n_tags)), np.empty((length + 1, n_tags))
-    for row in range(len(scores)):
-        if not find_values(scores[row], tops, values):
-            surprisals[row] = np.nan
+    for example in range(len(scores)):
+        if not find_values(scores[example], tops, values):
+            surprisals[example] = np.nan
             continue
-        _mark_best_path(scores[row], tops, values, modes[row])
-        _backward(scores[row], tops, values, logs, marginals[row])
-        surprisals[row] = logs[0, 0]
+        _mark_best_path(scores[example], tops, values, modes[example])
+        _backward(scores[example], tops, values, logs, marginals[example])
+        surprisals[example] = logs[0, 0]
         fill(reached[0], 0.0)
         reached[0, 0] = 1.0
         for t in range(length):
             fill(reached[t + 1], 0.0)
             for p in range(n_tags):
-                _scale(marginals[row, t, p], reached[t, p])
-                add_multiple(reached[t + 1], 1.0, marginals[row, t, p])
+                _scale(marginals[example, t, p], reached[t, p])
+                add_multiple(reached[t + 1], 1.0, marginals[example, t, p])

@@ -9,25 +9,18 @@ import numpy as np
 
 from polyproj import kernels
 from polyproj.core.arrays import Bools, Floats, Ints
-from polyproj.core.chunks import run_chunks
+from polyproj.core.chunks import run_chunks, run_iterative
 from polyproj.core.geometry import GEOMETRIES
-from polyproj.dsl.axes import AxisLike, preview, read_axis
-from polyproj.dsl.variables import binary
+from polyproj.dsl.axes import AxisLike, as_declared, read_axis
+from polyproj.dsl.variables import Variable
 from polyproj.sets.base import Traits
-from polyproj.sets.polytope import Polytope
-from polyproj.sets.registry import (
-    Match,
-    register_argmax,
-    register_projection,
-    register_recognizer,
-)
+from polyproj.sets.naming import NamedPolytope
+from polyproj.sets.registry import Match, register_argmax, register_projection, register_recognizer
 from polyproj.solvers.structure.canonical import Canonical
 from polyproj.solvers.structure.runs import alike, rank_in_group
 
-_PASSES = 20  # Over the matrix, in a typical solve.
 
-
-class Birkhoff(Polytope):
+class Birkhoff(NamedPolytope):
     """The doubly stochastic m × m matrices: u ≥ 0, and each row and column sums to 1.
 
     Its outputs are the permutation matrices, indexed ``[rank, label]``.
@@ -50,34 +43,16 @@ class Birkhoff(Polytope):
 
     def __init__(self, m: AxisLike) -> None:
         self.m, names = read_axis(m, "m, the side of the square matrices,")
-        y = binary((self.m, names or self.m))
-        rules = {"one label per rank": y.sum(axis=1) == 1, "one rank per label": y.sum(axis=0) == 1}
-        super().__init__(y, rules)
+        super().__init__((self.m, names or self.m), m=as_declared(names, self.m))
 
-    def arguments(self) -> dict[str, Any]:
-        """Return the constructor's arguments by name."""
-        return {"m": self.variable.axes[1]}
-
-    def __repr__(self) -> str:
-        labels = self.variable.axis_names[1]
-        return f"{type(self).__name__}({preview(labels) if labels else self.m})"
+    def _constraints(self, y: Variable) -> dict[str, Any]:
+        return {"one label per rank": y.sum(axis=1) == 1, "one rank per label": y.sum(axis=0) == 1}
 
 
 def _project(
     birkhoff: Birkhoff, scores: Floats, tol: float, state: Floats | None, *, kl: bool
 ) -> tuple[Floats, Floats, Floats]:
-    """Return the points, their largest error in a row or column sum, and their multipliers."""
-    points, residuals = np.empty(scores.shape), np.empty(len(scores))
-    multipliers = np.full((len(scores), 2 * birkhoff.m), np.nan)
-    if state is not None and state.shape == multipliers.shape:
-        multipliers[:] = state
-
-    def solve(chunk: slice) -> None:
-        arrays = scores[chunk], points[chunk], multipliers[chunk], residuals[chunk]
-        kernels.birkhoff.project(*arrays, float(tol), kl)
-
-    run_chunks(solve, len(scores), _PASSES * birkhoff.size)
-    return points, residuals, multipliers
+    return run_iterative(kernels.birkhoff.project, scores, (2 * birkhoff.m,), state, float(tol), kl)
 
 
 for geometry in GEOMETRIES:

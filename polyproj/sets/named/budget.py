@@ -12,11 +12,11 @@ from polyproj.core.arrays import Bools, Floats, as_scalar
 from polyproj.core.chunks import run_kernel
 from polyproj.core.errors import InfeasibleError, InputError
 from polyproj.core.geometry import GEOMETRIES
-from polyproj.dsl.axes import AxisLike, read_axis
+from polyproj.dsl.axes import AxisLike, as_declared, read_axis
 from polyproj.dsl.rules import between
-from polyproj.dsl.variables import binary, describe_axes
+from polyproj.dsl.variables import Variable
 from polyproj.sets.base import Traits
-from polyproj.sets.polytope import Polytope
+from polyproj.sets.naming import NamedPolytope
 from polyproj.sets.registry import (
     Match,
     register_argmax,
@@ -30,7 +30,7 @@ from polyproj.solvers.structure.canonical import Canonical
 from polyproj.solvers.structure.runs import alike
 
 
-class Budget(Polytope):
+class Budget(NamedPolytope):
     """The vectors with 0 ≤ u ≤ 1 and lower ≤ Σu ≤ upper. Its outputs are the 0/1 ones.
 
     Parameters
@@ -62,16 +62,11 @@ class Budget(Polytope):
                 f"no set of {size} labels has at least {self.lower} and at most {self.upper}: "
                 "lower must not exceed upper or n_labels"
             )
-        y = binary(names or size)
-        super().__init__(y, {"the label budget": between(self.lower, y.sum(), self.upper)})
+        labels = as_declared(names, size)
+        super().__init__(labels, n_labels=labels, lower=self.lower, upper=self.upper)
 
-    def arguments(self) -> dict[str, Any]:
-        """Return the constructor's arguments by name."""
-        return {"n_labels": self.variable.axes[0], "lower": self.lower, "upper": self.upper}
-
-    def __repr__(self) -> str:
-        labels = describe_axes(self.variable)
-        return f"{type(self).__name__}({labels}, lower={self.lower}, upper={self.upper})"
+    def _constraints(self, y: Variable) -> dict[str, Any]:
+        return {"the label budget": between(self.lower, y.sum(), self.upper)}
 
 
 def _read_count(value: Any, name: str) -> int:

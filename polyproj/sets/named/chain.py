@@ -1,6 +1,6 @@
 """Tag sequences, encoded by their transitions."""
 
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,26 +8,19 @@ from numpy.typing import ArrayLike, NDArray
 
 from polyproj import kernels
 from polyproj.core.arrays import Floats, Ints, as_batch, as_numbers, readable
-from polyproj.core.chunks import run_chunks
+from polyproj.core.chunks import run_chunks, run_iterative
 from polyproj.core.errors import InputError
 from polyproj.core.frames import aligned
 from polyproj.core.geometry import GEOMETRIES
-from polyproj.dsl.axes import AxisLike, as_declared, preview, read_axis
-from polyproj.dsl.declaration import Declaration
-from polyproj.dsl.variables import Variable, new_key
-from polyproj.sets.base import ConvexSet, Traits
-from polyproj.sets.polytope import Polytope
-from polyproj.sets.registry import (
-    register_argmax,
-    register_marginals,
-    register_projection,
-)
+from polyproj.dsl.axes import AxisLike, as_declared, read_axis
+from polyproj.dsl.variables import Variable
+from polyproj.sets.base import Traits
+from polyproj.sets.naming import NamedPolytope
+from polyproj.sets.registry import register_argmax, register_marginals, register_projection
 from polyproj.solvers.gibbs import Gibbs, require_some_output
 
-_PASSES = 20  # Over the trellis, in a typical solve.
 
-
-class Chain(Polytope):
+class Chain(NamedPolytope):
     """Sequences of tags, as arrays ``[t, previous, current]`` with a single 1 at each step t.
 
     The first step has ``previous = 0``. The set is the exact hull of the sequences: the unit flows
@@ -62,21 +55,17 @@ class Chain(Polytope):
         self.n_tags, self._tags = read_axis(n_tags, "n_tags")
         if step_names:
             raise InputError("length must be a number: only the tags take names")
-        ConvexSet.__init__(self, (self.length, self.n_tags, self.n_tags))
-        self._key = new_key()  # Drawn now, so that every copy builds the same variable.
+        tags = as_declared(self._tags, self.n_tags)
+        super().__init__((self.length, tags, tags), length=self.length, n_tags=tags)
 
-    @cached_property
-    def _declaration(self) -> Declaration:  # type: ignore[override]
-        # Built on first use: a data set has a Chain for each sequence, and few need their rows.
-        tags = self._tags or self.n_tags
-        y = Variable((self.length, tags, tags), 0, 1, True, self._key)
+    def _constraints(self, y: Variable) -> dict[str, Any]:
         rules = {"the first step has one tag": y[0, 0].sum() == 1}
         if self.n_tags > 1:
             rules["the first step has previous = 0"] = y[0, 1:] == 0
         if self.length > 1:
             entered = y[:-1].sum(axis=1)
             rules["each step leaves the tag that the last entered"] = entered == y[1:].sum(axis=2)
-        return Declaration.of(y).extended(rules)
+        return rules
 
     def from_tags(self, tags: ArrayLike) -> Ints:
         """Encode sequences of shape (..., length), of tag numbers or of tag names."""
@@ -117,32 +106,12 @@ class Chain(Polytope):
                 return np.reshape([self._tags.position(name) for name in names.flat], names.shape)
         return as_numbers(tags, "tags")
 
-    def arguments(self) -> dict[str, Any]:
-        """Return the constructor's arguments by name."""
-        return {"length": self.length, "n_tags": as_declared(self._tags, self.n_tags)}
-
-    def __repr__(self) -> str:
-        tags = preview(self._tags) if self._tags else self.n_tags
-        return f"{type(self).__name__}({self.length}, {tags})"
-
 
 def _project(
     chain: Chain, scores: Floats, tol: float, state: Floats | None, *, kl: bool
 ) -> tuple[Floats, Floats, Floats]:
-    """Return the points, their largest imbalance at a node, and the nodes' potentials."""
-    points, residuals = np.zeros(scores.shape), np.empty(len(scores))
-    flat = np.full((len(scores), (chain.length + 1) * chain.n_tags), np.nan)
-    potentials = flat.reshape(len(scores), chain.length + 1, chain.n_tags)
-    if state is not None and state.shape == flat.shape:
-        flat[:] = state
-        potentials[:, -1] = 0.0  # The state may be that of another set.
-
-    def solve(chunk: slice) -> None:
-        arrays = scores[chunk], points[chunk], potentials[chunk], residuals[chunk]
-        kernels.chain.project(*arrays, float(tol), kl)
-
-    run_chunks(solve, len(scores), _PASSES * chain.size)
-    return points, residuals, flat
+    nodes = (chain.length + 1, chain.n_tags)
+    return run_iterative(kernels.chain.project, scores, nodes, state, float(tol), kl)
 
 
 for geometry in GEOMETRIES:

@@ -13,20 +13,18 @@ from polyproj.core.arrays import EPSILON, Floats, Ints, as_batch, as_numbers
 from polyproj.core.chunks import run_chunks
 from polyproj.core.errors import InputError
 from polyproj.core.frames import aligned
-from polyproj.dsl.axes import AxisLike, preview, read_axis
+from polyproj.dsl.axes import AxisLike, as_declared, preview, read_axis
 from polyproj.dsl.rules import between
 from polyproj.dsl.sizes import require_few_entries
-from polyproj.dsl.variables import binary
+from polyproj.dsl.variables import Variable
 from polyproj.sets.base import Traits
-from polyproj.sets.polytope import Polytope
-from polyproj.sets.registry import (
-    register_argmax,
-)
+from polyproj.sets.naming import NamedPolytope
+from polyproj.sets.registry import register_argmax
 
 _MOST_COEFFICIENTS = 50_000_000
 
 
-class LabelCounts(Polytope):
+class LabelCounts(NamedPolytope):
     """Label sets, as a matrix ``[label, count]`` with the 0/1 labels in the column of their count.
 
     There is a column for each positive count, in rising order; no label at all is the zero
@@ -66,14 +64,17 @@ class LabelCounts(Polytope):
                 f"{self.n_labels} labels with {len(sizes)} counts take over {_MOST_COEFFICIENTS:,} "
                 "coefficients: pass only the counts that occur, as counts=Y.sum(axis=1)"
             )
-        y = binary((names or self.n_labels, len(sizes)))
-        shares, weights = count_rows(self.n_labels, sizes)
+        labels = as_declared(names, self.n_labels)
+        listed = None if len(self.counts) > self.n_labels else list(self.counts)
+        super().__init__((labels, len(sizes)), n_labels=labels, counts=listed)
+
+    def _constraints(self, y: Variable) -> dict[str, Any]:
+        shares, weights = count_rows(self.n_labels, self._column_counts)
         least = -np.inf if 0 in self.counts else 1
-        rules = {
+        return {
             "a column holds as many labels as its count": shares @ y.reshape(-1) <= 0,
             "one count is chosen": between(least, weights @ y.reshape(-1), 1),
         }
-        super().__init__(y, rules)
 
     @property
     def _column_counts(self) -> Ints:
@@ -103,10 +104,6 @@ class LabelCounts(Polytope):
         as_batch(outputs, self.shape, "outputs")
         return np.asarray(as_numbers(outputs, "outputs").sum(axis=-1))
 
-    def arguments(self) -> dict[str, Any]:
-        """Return the constructor's arguments by name."""
-        return {"n_labels": self.variable.axes[0], "counts": list(self.counts)}
-
     def _list_outputs(self, limit: int) -> Floats | None:
         """List the label sets directly: the rows guide a search poorly."""
         n_outputs = sum(math.comb(self.n_labels, count) for count in self.counts)
@@ -117,11 +114,6 @@ class LabelCounts(Polytope):
         for output, chosen in zip(labels, itertools.chain.from_iterable(choices), strict=True):
             output[list(chosen)] = 1.0
         return self.from_labels(labels).reshape(n_outputs, -1).astype(np.float64)
-
-    def __repr__(self) -> str:
-        labels = self.variable.axis_names[0]
-        counts = "" if len(self.counts) > self.n_labels else f", counts={preview(self.counts)}"
-        return f"{type(self).__name__}({preview(labels) if labels else self.n_labels}{counts})"
 
 
 def count_rows(n_labels: int, counts: Ints) -> tuple[sparse.csr_array, sparse.csr_array]:

@@ -11,10 +11,10 @@ from polyproj.core.arrays import Bools, Floats, Ints
 from polyproj.core.chunks import run_kernel
 from polyproj.core.errors import InputError
 from polyproj.core.geometry import GEOMETRIES
-from polyproj.dsl.axes import AxisLike, as_declared, preview, read_axis
-from polyproj.dsl.variables import binary
+from polyproj.dsl.axes import AxisLike, as_declared, read_axis
+from polyproj.dsl.variables import Variable
 from polyproj.sets.base import Traits
-from polyproj.sets.polytope import Polytope
+from polyproj.sets.naming import NamedPolytope
 from polyproj.sets.registry import (
     Match,
     register_argmax,
@@ -28,7 +28,7 @@ from polyproj.solvers.structure.canonical import Canonical
 from polyproj.solvers.structure.runs import alike
 
 
-class OrderSimplex(Polytope):
+class OrderSimplex(NamedPolytope):
     """The vectors with 1 ≥ u₀ ≥ u₁ ≥ … ≥ 0. Its outputs encode a class y as uᵢ = [y > i].
 
     Parameters
@@ -50,20 +50,15 @@ class OrderSimplex(Polytope):
         self.n_classes, self._classes = read_axis(n_classes, "n_classes")
         if self.n_classes < 2:
             raise InputError("an order needs at least 2 classes, and there is only 1 class")
-        y = binary(self._classes[1:] if self._classes else self.n_classes - 1)
-        super().__init__(y, {"the entries do not increase": y[1:] <= y[:-1]})
+        entries = self._classes[1:] if self._classes else self.n_classes - 1
+        super().__init__(entries, n_classes=as_declared(self._classes, self.n_classes))
 
-    def arguments(self) -> dict[str, Any]:
-        """Return the constructor's arguments by name."""
-        return {"n_classes": as_declared(self._classes, self.n_classes)}
+    def _constraints(self, y: Variable) -> dict[str, Any]:
+        return {"the entries do not increase": y[1:] <= y[:-1]}
 
     @property
     def _class_names(self) -> tuple[Any, ...] | None:
         return self._classes
-
-    def __repr__(self) -> str:
-        classes = preview(self._classes) if self._classes else self.n_classes
-        return f"{type(self).__name__}({classes})"
 
 
 def _project(order: OrderSimplex, scores: Floats, kl: bool) -> Floats:

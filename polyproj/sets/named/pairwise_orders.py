@@ -12,21 +12,19 @@ from polyproj.core.arrays import Floats, Ints, as_batch
 from polyproj.core.chunks import run_chunks
 from polyproj.core.errors import InputError
 from polyproj.core.frames import aligned
-from polyproj.dsl.axes import AxisLike, as_declared, preview, read_axis
+from polyproj.dsl.axes import AxisLike, as_declared, read_axis
 from polyproj.dsl.rules import between
-from polyproj.dsl.variables import binary
+from polyproj.dsl.variables import Variable
 from polyproj.sets.base import Traits, as_points
-from polyproj.sets.polytope import Polytope
-from polyproj.sets.registry import (
-    register_argmax,
-)
+from polyproj.sets.naming import NamedPolytope
+from polyproj.sets.registry import register_argmax
 
 _MOST_LABELS = 300  # 4.5 million triangles.
 _MOST_SEARCHED = 17  # Beyond it, the linear program, which is usually integral, is faster.
 _MOST_WITH_EXACT_TRIANGLES = 5
 
 
-class PairwiseOrders(Polytope):
+class PairwiseOrders(NamedPolytope):
     """Rankings of m labels, as an entry for each pair i < j that is 1 if i comes before j.
 
     The pairs are in the order of ``np.triu_indices(m, 1)``. The constraints are the triangle
@@ -59,12 +57,12 @@ class PairwiseOrders(Polytope):
                 "entry for each pair and a row for each triple: use Birkhoff or Permutahedron"
             )
         first, second = np.triu_indices(self.m, 1)
-        if self._labels:
-            pairs = zip(first, second, strict=True)
-            y = binary([f"{self._labels[i]}>{self._labels[j]}" for i, j in pairs])
-        else:
-            y = binary(len(first))
-        super().__init__(y, {"no cycle of three": between(0, triangle_rows(self.m) @ y, 1)})
+        names, pairs = self._labels, zip(first, second, strict=True)
+        entries = [f"{names[i]}>{names[j]}" for i, j in pairs] if names else len(first)
+        super().__init__(entries, m=as_declared(names, self.m))
+
+    def _constraints(self, y: Variable) -> dict[str, Any]:
+        return {"no cycle of three": between(0, triangle_rows(self.m) @ y, 1)}
 
     def from_ranks(self, ranks: ArrayLike) -> Ints:
         """Encode ranks of shape (..., m), with no ties; the lowest is best."""
@@ -96,16 +94,9 @@ class PairwiseOrders(Polytope):
             )
         return ranks.T.astype(np.int64).reshape(*batch.batch_shape, self.m)
 
-    def arguments(self) -> dict[str, Any]:
-        """Return the constructor's arguments by name."""
-        return {"m": as_declared(self._labels, self.m)}
-
     def _completed(self, stated: Traits) -> Traits:
         is_exact = type(self) is PairwiseOrders and self.m <= _MOST_WITH_EXACT_TRIANGLES
         return replace(super()._completed(stated), own_hull=stated.own_hull or is_exact)
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({preview(self._labels) if self._labels else self.m})"
 
 
 def triangle_rows(m: int) -> sparse.csr_array:

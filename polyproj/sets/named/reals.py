@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from polyproj.core.arrays import Bools, Floats
 from polyproj.dsl.axes import ShapeLike
-from polyproj.dsl.variables import describe_axes, real
-from polyproj.sets.polytope import Polytope
+from polyproj.dsl.variables import real
+from polyproj.sets.naming import NamedPolytope
 from polyproj.sets.registry import (
     Match,
     register_projection,
@@ -19,7 +18,7 @@ from polyproj.sets.registry import (
 from polyproj.solvers.structure.canonical import Canonical
 
 
-class Reals(Polytope):
+class Reals(NamedPolytope):
     """All real arrays of one shape. Projecting on it gives the squared loss; it has no outputs.
 
     Parameters
@@ -34,16 +33,11 @@ class Reals(Polytope):
     """
 
     _only_projects = True
+    _entries = (-np.inf, np.inf, False)
 
     def __init__(self, shape: ShapeLike) -> None:
-        super().__init__(real(shape))
-
-    def arguments(self) -> dict[str, Any]:
-        """Return the constructor's arguments by name."""
-        return {"shape": self.variable.axes}
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({describe_axes(self.variable)})"
+        axes = real(shape).axes
+        super().__init__(axes, shape=axes)
 
 
 @register_projection(Reals)

@@ -5,16 +5,16 @@ from functools import partial
 from typing import Any
 
 from polyproj.core.arrays import Bools
-from polyproj.dsl.axes import AxisLike, preview, read_axis
-from polyproj.dsl.variables import binary
+from polyproj.dsl.axes import AxisLike, as_declared, read_axis
+from polyproj.dsl.variables import Variable
 from polyproj.sets.base import Traits
 from polyproj.sets.named.simplex import register_simplices, simplices_in
-from polyproj.sets.polytope import Polytope
+from polyproj.sets.naming import NamedPolytope
 from polyproj.sets.registry import Match, register_recognizer
 from polyproj.solvers.structure.canonical import Canonical
 
 
-class RowStochastic(Polytope):
+class RowStochastic(NamedPolytope):
     """The m × m matrices with u ≥ 0 whose rows each sum to 1: a cheap superset of `Birkhoff`.
 
     Its outputs have one 1 in each row.
@@ -36,16 +36,10 @@ class RowStochastic(Polytope):
 
     def __init__(self, m: AxisLike) -> None:
         self.m, names = read_axis(m, "m")
-        y = binary((self.m, names or self.m))
-        super().__init__(y, {"each row sums to 1": y.sum(axis=1) == 1})
+        super().__init__((self.m, names or self.m), m=as_declared(names, self.m))
 
-    def arguments(self) -> dict[str, Any]:
-        """Return the constructor's arguments by name."""
-        return {"m": self.variable.axes[1]}
-
-    def __repr__(self) -> str:
-        labels = self.variable.axis_names[1]
-        return f"{type(self).__name__}({preview(labels) if labels else self.m})"
+    def _constraints(self, y: Variable) -> dict[str, Any]:
+        return {"each row sums to 1": y.sum(axis=1) == 1}
 
 
 register_simplices(RowStochastic)

@@ -10,9 +10,10 @@ from polyproj import kernels
 from polyproj.core.arrays import Bools, Floats, Ints
 from polyproj.core.chunks import run_kernel
 from polyproj.core.geometry import GEOMETRIES
-from polyproj.dsl.axes import AxisLike, read_axis
-from polyproj.dsl.variables import binary, describe_axes
+from polyproj.dsl.axes import AxisLike, as_declared, read_axis
+from polyproj.dsl.variables import Variable
 from polyproj.sets.base import Traits
+from polyproj.sets.naming import NamedPolytope
 from polyproj.sets.polytope import Polytope
 from polyproj.sets.registry import (
     Match,
@@ -27,7 +28,7 @@ from polyproj.solvers.structure.canonical import Canonical
 from polyproj.solvers.structure.runs import alike
 
 
-class Simplex(Polytope):
+class Simplex(NamedPolytope):
     """The probability vectors: u ≥ 0 and Σu = 1. Its outputs are the one-hot vectors.
 
     The losses also take its targets as class indices.
@@ -49,15 +50,10 @@ class Simplex(Polytope):
 
     def __init__(self, n_classes: AxisLike) -> None:
         self.n_classes, names = read_axis(n_classes, "n_classes")
-        y = binary(names or self.n_classes)
-        super().__init__(y, {"the entries sum to 1": y.sum() == 1})
+        super().__init__(names or self.n_classes, n_classes=as_declared(names, self.n_classes))
 
-    def arguments(self) -> dict[str, Any]:
-        """Return the constructor's arguments by name."""
-        return {"n_classes": self.variable.axes[0]}
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({describe_axes(self.variable)})"
+    def _constraints(self, y: Variable) -> dict[str, Any]:
+        return {"the entries sum to 1": y.sum() == 1}
 
 
 def register_simplices(set_type: type[Polytope]) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -11,9 +10,9 @@ from polyproj.core.arrays import Bools, Floats
 from polyproj.core.chunks import run_kernel
 from polyproj.core.geometry import GEOMETRIES
 from polyproj.dsl.axes import ShapeLike
-from polyproj.dsl.variables import binary, describe_axes
+from polyproj.dsl.variables import binary
 from polyproj.sets.base import Traits
-from polyproj.sets.polytope import Polytope
+from polyproj.sets.naming import NamedPolytope
 from polyproj.sets.registry import (
     Match,
     register_argmax,
@@ -26,7 +25,7 @@ from polyproj.solvers.gibbs import Gibbs
 from polyproj.solvers.structure.canonical import Canonical
 
 
-class UnitCube(Polytope):
+class UnitCube(NamedPolytope):
     """The arrays with 0 ≤ u ≤ 1. Its outputs are all 0/1 arrays: any set of labels.
 
     Parameters
@@ -43,14 +42,8 @@ class UnitCube(Polytope):
     traits = Traits(integer=True, nonnegative=True, own_hull=True)
 
     def __init__(self, shape: ShapeLike) -> None:
-        super().__init__(binary(shape))
-
-    def arguments(self) -> dict[str, Any]:
-        """Return the constructor's arguments by name."""
-        return {"shape": self.variable.axes}
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({describe_axes(self.variable)})"
+        axes = binary(shape).axes
+        super().__init__(axes, shape=axes)
 
 
 @register_projection(UnitCube)

@@ -1,0 +1,63 @@
+"""What the named sets share: their arguments, their printout, and constraints built on demand."""
+
+import inspect
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from polyproj.dsl.axes import ShapeLike, preview, read_shape
+from polyproj.dsl.declaration import Declaration
+from polyproj.dsl.sizes import require_few_entries
+from polyproj.dsl.variables import Variable, new_key
+from polyproj.sets.base import ConvexSet
+from polyproj.sets.polytope import Polytope
+
+
+class NamedPolytope(Polytope):
+    """A polytope that follows from its constructor's `arguments`.
+
+    Its constraints are built on first use: a data set may have a set for each example, and a set
+    with its own algorithms seldom needs them.
+    """
+
+    _entries: tuple[float, float, bool] = (0, 1, True)  # Their bounds, and whether they are whole.
+
+    def __init__(self, axes: ShapeLike, /, **arguments: Any) -> None:
+        ConvexSet.__init__(self, read_shape(axes)[0])
+        require_few_entries(self.size, "the variable's entries")
+        self._axes, self._arguments = axes, arguments
+        self._key = new_key()  # Drawn now, so that every copy builds the same variable.
+
+    @cached_property
+    def variable(self) -> Variable:
+        """The set's own variable, for writing more constraints."""
+        return Variable(self._axes, *self._entries, self._key)
+
+    @cached_property
+    def _declaration(self) -> Declaration:  # type: ignore[override]
+        return Declaration.of(self.variable).extended(self._constraints(self.variable))
+
+    def _constraints(self, y: Variable) -> dict[str, Any]:
+        return {}
+
+    def arguments(self) -> dict[str, Any]:
+        """Return the constructor's arguments by name."""
+        return dict(self._arguments)
+
+    def __repr__(self) -> str:
+        named = next(kind for kind in type(self).__mro__ if NamedPolytope in kind.__bases__)
+        shown = []
+        for name, parameter in inspect.signature(named).parameters.items():
+            if parameter.default is parameter.empty:
+                shown.append(_printed(self._arguments[name]))
+            elif self._arguments[name] is not None:
+                shown.append(f"{name}={_printed(self._arguments[name])}")
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+def _printed(value: Any) -> str:
+    if isinstance(value, tuple):  # The axes of a shape.
+        return _printed(value[0]) if len(value) == 1 else f"({', '.join(map(_printed, value))})"
+    value = value.tolist() if isinstance(value, np.ndarray) else value
+    return preview(value) if isinstance(value, list) else repr(value)
