@@ -7,7 +7,7 @@ import numpy as np
 
 from polyproj.core.errors import InputError, SolverError, UnboundedError
 from polyproj.core.geometry import Geometry
-from polyproj.diagnostics.relaxation import Relaxation
+from polyproj.diagnostics.survey import Relaxation
 from polyproj.diagnostics.tables import title_of
 from polyproj.oracles.argmax_methods import ARGMAX
 from polyproj.oracles.plan import plan

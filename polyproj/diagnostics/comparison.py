@@ -1,7 +1,7 @@
 """Every projection method on one set: time and error side by side."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from functools import partial
 from numbers import Real
@@ -11,10 +11,9 @@ from numpy.typing import ArrayLike
 
 from polyproj.core.errors import InputError, PolyprojError
 from polyproj.core.geometry import Geometry, check_geometry
-from polyproj.diagnostics.accuracy import judge
-from polyproj.diagnostics.score_rows import project_leading, score_rows
+from polyproj.diagnostics.evidence import judge
 from polyproj.diagnostics.tables import describe_error, html_table, text_table, title_of
-from polyproj.diagnostics.timing import Run, timed_run
+from polyproj.diagnostics.timing import Run, project_leading, score_rows, timed_run
 from polyproj.oracles.plan import plan
 from polyproj.oracles.projection import obstacle
 from polyproj.oracles.projection_methods import METHOD_NAMES, PROJECTION
@@ -64,20 +63,17 @@ class Record:
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison:
+class Comparison(Sequence[Record]):
     """The result of `compare`: a sequence of `Record`, which prints as a table."""
 
     set: str
     geometry: Geometry
     records: tuple[Record, ...]
 
-    def __iter__(self) -> Iterator[Record]:
-        return iter(self.records)
-
     def __len__(self) -> int:
         return len(self.records)
 
-    def __getitem__(self, position: int) -> Record:
+    def __getitem__(self, position: Any) -> Any:
         return self.records[position]
 
     def to_dict(self) -> dict[str, Any]:
@@ -86,10 +82,8 @@ class Comparison:
 
     def to_dataframe(self) -> Any:
         """Return a pandas DataFrame with a row for each record."""
-        try:
-            import pandas as pd
-        except ImportError as error:
-            raise ImportError("to_dataframe needs pandas: pip install pandas") from error
+        import pandas as pd
+
         return pd.DataFrame(map(asdict, self), columns=[field.name for field in fields(Record)])
 
     def __repr__(self) -> str:
@@ -158,29 +152,22 @@ def compare(
     runs: dict[int, Run] = {}
     for number, record in enumerate(records):
         if record.failure is None:
-            method = partial(
+            project = partial(
                 project_leading, geometry=geometry, method=record.method, solver=record.solver
             )
             try:
-                runs[number] = timed_run(method, sets, rows, min(time_limit, 1e9))
+                runs[number] = timed_run(project, sets, rows, min(time_limit, 1e9))
             except Exception as error:  # A user's own function may raise anything.
                 records[number] = replace(record, failure=describe_error(error))
 
     times = {number: run.seconds_per_row for number, run in runs.items()}
     generic = (seconds for number, seconds in times.items() if records[number].solver)
     baseline = next(generic, max(times.values(), default=math.nan))
-    accuracies = judge(sets, geometry, rows, [run.points for run in runs.values()])
-    for (number, run), accuracy in zip(runs.items(), accuracies, strict=True):
-        records[number] = replace(
-            records[number],
-            n_rows=len(run.points),
-            setup_seconds=run.setup_seconds,
-            seconds_per_row=run.seconds_per_row,
-            speedup=baseline / run.seconds_per_row,
-            violation=accuracy.violation,
-            distance=accuracy.distance,
-            most_accurate=accuracy.is_best,
-        )
+    verdicts = judge(sets, geometry, rows, [run.points for run in runs.values()])
+    for (number, (points, setup, seconds)), verdict in zip(runs.items(), verdicts, strict=False):
+        method, solver = records[number].method, records[number].solver
+        speedup = baseline / seconds
+        records[number] = Record(method, solver, len(points), setup, seconds, speedup, *verdict)
     return Comparison(title_of(sets.given), geometry, tuple(records))
 
 
@@ -210,11 +197,9 @@ def _entrants(
 
 
 def _obstacle(sets: SetBatch, geometry: Geometry, method: str) -> str | None:
-    if not isinstance(sets, SetList):
-        return obstacle(sets[0], geometry, method)
-    for rows, own, _ in sets.distinct:
+    for examples, own, _ in sets.distinct:
         if reason := obstacle(own, geometry, method):
-            return f"on set {rows[0]}, {reason}"
+            return f"on set {examples[0]}, {reason}" if isinstance(sets, SetList) else reason
     return None
 
 

@@ -1,19 +1,26 @@
-"""Evidence on a claimed projection that does not rest on the method that gave it."""
+"""Evidence on claimed projections that does not rest on the methods that gave them."""
 
+import time
+from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
 
-from polyproj.core.arrays import Bools, Floats
+from polyproj.core.arrays import EPSILON, Bools, Floats, Ints
 from polyproj.core.errors import PolyprojError
 from polyproj.core.geometry import Geometry
 from polyproj.diagnostics.choices import whole_set_methods
-from polyproj.diagnostics.relaxation import Relaxation
+from polyproj.diagnostics.survey import Relaxation
 from polyproj.oracles.argmax_methods import ARGMAX, argmax_flat
 from polyproj.oracles.membership import MEMBERSHIP, violations
 from polyproj.oracles.plan import plan
 from polyproj.oracles.projection import attempt
 from polyproj.sets.base import ConvexSet
+from polyproj.sets.batch import SetBatch, SetList
+
+_N_DISPUTED = 3
+_N_SAMPLED = 8
+_SECONDS_PER_METHOD = 1.0
 
 
 def has_direct_test(convex_set: ConvexSet) -> bool:
@@ -23,10 +30,10 @@ def has_direct_test(convex_set: ConvexSet) -> bool:
 
 
 def violation(convex_set: ConvexSet, points: Floats) -> Floats | None:
-    """Return how far each row is outside the set; None if only its own projection could tell."""
-    general = [m for m in whole_set_methods(convex_set, "euclidean") if m != "specialized"]
+    """Return how far each point is outside the set; None if only its own projection could tell."""
     if has_direct_test(convex_set):
         return violations(convex_set, points)
+    general = [m for m in whole_set_methods(convex_set, "euclidean") if m != "specialized"]
     if not general:
         return None
     nearest, finished = attempt(convex_set, points, "euclidean", general[0])
@@ -70,3 +77,65 @@ def least_error(direction: Floats, point: Floats, rivals: Floats, geometry: Geom
     reach = np.abs(steps).sum(axis=1) if geometry == "euclidean" else 2.0 * len(point)
     scale = np.maximum(np.abs(direction).sum() + reach, np.finfo(np.float64).tiny)
     return float(np.max(steps @ direction / scale, initial=0.0))
+
+
+def judge(
+    sets: SetBatch, geometry: Geometry, scores: Floats, answers: list[Floats]
+) -> Iterator[tuple[float | None, float, bool]]:
+    """Judge answers, each for some leading examples, where they disagree the most.
+
+    Yield the largest violation of each, its largest distance from the best, and whether it is that.
+    """
+    disputed, outside, doubts = _disputed(answers), [], []
+    for points in answers:
+        own = disputed[disputed < len(points)]
+        outside.append(_largest_violation(sets.given, points, own))
+        doubts.append(max(outside[-1] or 0.0, _shortfall(sets, geometry, scores, points, own)))
+    ranking, best = np.argsort(doubts, kind="stable").tolist(), np.empty(scores.shape)
+    for number in reversed(ranking):
+        best[: len(answers[number])] = answers[number]
+    for number, points in enumerate(answers):
+        distance = float(np.abs(points - best[: len(points)]).max(initial=0.0))
+        yield outside[number], distance, number == ranking[0]
+
+
+def _disputed(answers: list[Floats]) -> Ints:
+    """Return the examples of largest spread, in each stretch that the same methods answered."""
+    ends = sorted({len(points) for points in answers})
+    rows = []
+    for start, end in zip([0, *ends], ends, strict=False):
+        stretch = [points[start:end] for points in answers if len(points) >= end]
+        spread = np.ptp(stretch, axis=0).max(axis=1, initial=0.0)
+        rows.append(start + np.argsort(-spread, kind="stable")[:_N_DISPUTED])
+    return np.concatenate(rows)
+
+
+def _largest_violation(
+    convex_set: ConvexSet | SetList, points: Floats, disputed: Ints
+) -> float | None:
+    sample = np.union1d(disputed, np.arange(len(points))[:_N_SAMPLED])
+    if isinstance(convex_set, SetList):
+        pairs = ((convex_set[row], points[row, None]) for row in sample)
+        each = [_largest_violation(own, one[:, : own.size], sample[:1]) for own, one in pairs]
+        return max((amount for amount in each if amount is not None), default=None)
+    if not has_direct_test(convex_set):  # Each example then costs a projection.
+        points = points[sample]
+    try:
+        amounts = violation(convex_set, points)
+    except Exception:  # The projection may rest on a user's argmax; its row reports the failure.
+        return None
+    return None if amounts is None else float(amounts.max())
+
+
+def _shortfall(
+    sets: SetBatch, geometry: Geometry, scores: Floats, points: Floats, rows: Ints
+) -> float:
+    deadline, errors = time.monotonic() + _SECONDS_PER_METHOD, [0.0]
+    for number in rows.tolist():
+        own = sets[number]
+        row, point = scores[number, : own.size], points[number, : own.size]
+        direction = ascent(row, point, geometry, EPSILON)
+        rival = best_rival(own, direction, point, row == -np.inf, deadline)
+        if rival is not None:
+            errors.append(least_error(direction, point, rival[None], geometry))
+    return max(errors)

@@ -1,5 +1,7 @@
 """Whether a convex set is the hull of its outputs: a proof, a counterexample, or neither."""
 
+import itertools
+import math
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,9 +12,8 @@ import numpy as np
 from polyproj.core.arrays import EPSILON, Floats
 from polyproj.core.errors import InfeasibleError, SolverError, UnboundedError
 from polyproj.core.geometry import GEOMETRIES
-from polyproj.diagnostics.relaxation import Relaxation
+from polyproj.diagnostics.survey import Relaxation
 from polyproj.diagnostics.unimodular import unimodular_structure
-from polyproj.diagnostics.vertices import has_only_whole_vertices
 from polyproj.dsl.system import LinearSystem
 from polyproj.oracles.argmax_methods import argmax_flat
 from polyproj.sets.base import ConvexSet, is_built_in
@@ -29,6 +30,9 @@ Verdict = Literal["exact", "not exact", "unknown", "not applicable"]
 _SECONDS = 2.0
 _N_TRIALS = 200
 _FRACTIONAL = 1e-6
+_MOST_LINES = 200
+_MOST_ENTRIES = 5_000_000
+_LARGEST_MINOR = 1e6  # Up to here, rounding recovers determinants and numerators exactly.
 
 
 @dataclass(frozen=True)
@@ -60,7 +64,7 @@ def _judge(convex_set: ConvexSet, deadline: float) -> Exactness:
     if structure := _integral_structure(system):
         reason = f"the rows are totally unimodular ({structure}), with whole limits"
         return Exactness("exact", reason)
-    if has_only_whole_vertices(system):
+    if _has_only_whole_vertices(system):
         return Exactness("exact", "every vertex was listed, and each is an output")
     return _search(system, deadline)
 
@@ -143,3 +147,27 @@ def _refutation(system: LinearSystem, scores: Floats, point: Floats, deadline: f
     if costs @ (point - best.x) > best.gap + _FRACTIONAL * (1 + np.abs(costs) @ np.abs(point)):
         return "a vertex that needs fractional auxiliary variables scores above every output"
     return None
+
+
+def _has_only_whole_vertices(system: LinearSystem) -> bool:
+    """Prove that by visiting every vertex. It takes a few bounded variables with whole data."""
+    n = system.n_columns
+    if n + system.n_rows > _MOST_LINES:
+        return False
+    rows = np.vstack([system.matrix.toarray(), np.eye(n)])
+    rows = np.vstack([rows, -rows])
+    limits = np.concatenate([system.row_upper, system.upper, -system.row_lower, -system.lower])
+    sides = np.unique(np.column_stack([rows, limits])[np.isfinite(limits)], axis=0)
+    if (
+        not np.isfinite([system.lower, system.upper]).all()
+        or np.any(sides != np.rint(sides))
+        or math.comb(len(sides), n) * max(n**2, len(sides)) > _MOST_ENTRIES
+        or math.prod(sorted(math.hypot(1, *side) for side in sides)[-n:]) > _LARGEST_MINOR
+    ):
+        return False
+    bases = sides[list(itertools.combinations(range(len(sides)), n))]
+    determinants = np.abs(np.rint(np.linalg.det(bases[..., :n])))
+    bases, denominators = bases[determinants > 0], determinants[determinants > 0, None]
+    numerators = np.rint(denominators * np.linalg.solve(bases[..., :n], bases[..., n:])[..., 0])
+    inside = (numerators @ sides[:, :n].T <= denominators * sides[:, n]).all(axis=1)
+    return not np.any((numerators % denominators)[inside][:, system.integer])

@@ -6,12 +6,11 @@ from typing import Any, overload
 
 import numpy as np
 
-from polyproj.core.arrays import Floats
+from polyproj.core.arrays import Floats, Ints
 from polyproj.core.errors import InfeasibleError
 from polyproj.core.geometry import GEOMETRIES
 from polyproj.diagnostics.choices import Choice, decoding_choice, projection_choice
 from polyproj.diagnostics.exactness import Exactness, Verdict, exactness
-from polyproj.diagnostics.listing import ListReport
 from polyproj.diagnostics.survey import survey
 from polyproj.diagnostics.tables import html_table, text_table, title_of
 from polyproj.dsl.system import Labels
@@ -112,11 +111,61 @@ class Explanation:
         return f"{_assignments(self.fixed)}; there may be more" if self.fixed else "none known"
 
 
+class ListReport(Sequence[Explanation]):
+    """The report on each example's set, made when it is first read."""
+
+    def __init__(self, sets: SetList) -> None:
+        self._sets = sets
+        self._made: dict[ConvexSet, Explanation] = {}
+
+    @property
+    def batches(self) -> list[list[int]]:
+        """The positions of the sets that are solved together, with one set-up."""
+        return [each.tolist() for each in self._sets.grouping.examples_by_group]
+
+    def __len__(self) -> int:
+        return len(self._sets)
+
+    def __getitem__(self, position: Any) -> Any:
+        if isinstance(position, slice):
+            return [self[example] for example in range(len(self))[position]]
+        if (own := self._sets[position]) not in self._made:
+            self._made[own] = _explain(own)
+        return self._made[own]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the batches and every set's report, as plain data that `json.dumps` takes."""
+        return {"batches": self.batches, "sets": [report.to_dict() for report in self]}
+
+    def __repr__(self) -> str:
+        summary = "\n  ".join([self._title(), *text_table(self._rows()).splitlines()])
+        return "\n".join([summary, *(f"set 0: {report!r}" for report in self[:1])])
+
+    def _repr_html_(self) -> str:
+        summary = html_table(self._title(), self._rows(), ["Set 0:"][: len(self)])
+        return summary + "".join(report._repr_html_() for report in self[:1])
+
+    def _title(self) -> str:
+        return f"sets: {len(self):,}, batches: {len(self.batches):,}"
+
+    def _rows(self) -> list[tuple[str, ...]]:
+        batches = self._sets.grouping.examples_by_group
+        shown = map(self._describe, batches[:_MOST_SHOWN])
+        more = len(batches) - _MOST_SHOWN
+        return [("first", "sets", "batch"), *shown, *[(f"and {more:,} more",)] * (more > 0)]
+
+    def _describe(self, examples: Ints) -> tuple[str, ...]:
+        text = title_of(self._sets[examples[0]])
+        if (n_distinct := len(np.unique(self._sets.grouping.kind[examples]))) > 1:
+            text += f": one matrix with {n_distinct:,} different limits, on the compiled solvers"
+        return f"{examples[0]:,}", f"{len(examples):,}", text
+
+
 @overload
 def explain(convex_set: ConvexSet, /) -> Explanation: ...
 @overload
-def explain(convex_set: Sequence[ConvexSet], /) -> ListReport[Explanation]: ...
-def explain(convex_set: Sets, /) -> Explanation | ListReport[Explanation]:
+def explain(convex_set: Sequence[ConvexSet], /) -> ListReport: ...
+def explain(convex_set: Sets, /) -> Explanation | ListReport:
     """Report what a set is, how each oracle will solve it, and whether its relaxation is exact.
 
     The relaxation is exact if the convex set is the hull of the outputs. That is claimed only with
@@ -144,7 +193,7 @@ def explain(convex_set: Sets, /) -> Explanation | ListReport[Explanation]:
     {'y[0]': 0.5, 'y[1]': 0.5, 'y[2]': 0.5}
     """
     sets = read_sets(convex_set)
-    return ListReport(sets, _explain) if isinstance(sets, SetList) else _explain(sets[0])
+    return ListReport(sets) if isinstance(sets, SetList) else _explain(sets[0])
 
 
 def _explain(convex_set: ConvexSet) -> Explanation:
@@ -160,7 +209,8 @@ def _explain(convex_set: ConvexSet) -> Explanation:
     else:
         projection = {geometry: projection_choice(convex_set, geometry) for geometry in GEOMETRIES}
         decoding, judged = decoding_choice(convex_set), exactness(convex_set)
-    vertex = judged.vertex
+    if (vertex := judged.vertex) is not None:
+        vertex = np.where(np.abs(vertex) > 1e-12, vertex, np.nan)
     return Explanation(
         set=title_of(convex_set),
         shape=convex_set.shape,
@@ -177,7 +227,7 @@ def _explain(convex_set: ConvexSet) -> Explanation:
         all_fixed_found=found.all_fixed_found,
         relaxation=judged.verdict,
         relaxation_reason=judged.reason,
-        fractional_vertex=None if vertex is None else _named(labels, _nonzero(vertex)),
+        fractional_vertex=None if vertex is None else _named(labels, vertex),
     )
 
 
@@ -197,10 +247,6 @@ def _conflict(convex_set: ConvexSet) -> InfeasibleError:
         return explain_empty(system)
     factors = (block.set for block in blocks_of(convex_set) or ())
     return _conflict(next(factor for factor in factors if survey(factor).empty))
-
-
-def _nonzero(values: Floats) -> Floats:
-    return np.where(np.abs(values) > 1e-12, values, np.nan)
 
 
 def _named(labels: Labels, values: Floats) -> dict[str, float]:

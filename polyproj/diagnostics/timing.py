@@ -1,14 +1,19 @@
-"""Timing one method on one set."""
+"""Timing projections. Scores are flat, and sets of different sizes pad theirs with zeros."""
 
 import copy
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from polyproj.core.arrays import Floats
+from polyproj.core.errors import InputError
 from polyproj.dsl.declaration import Declaration
 from polyproj.dsl.system import LinearSystem
+from polyproj.oracles.projection import project
 from polyproj.sets.base import ConvexSet
 from polyproj.sets.batch import SetBatch, SetList, read_sets
 from polyproj.solvers.conic.system import ConicSystem
@@ -17,10 +22,11 @@ Projector = Callable[[SetBatch, Floats], Floats]
 
 _GROWTH = 8
 _N_REPEATS = 3
+_N_ROWS = 512
+_MOST_ENTRIES = 2_000_000
 
 
-@dataclass(frozen=True)
-class Run:
+class Run(NamedTuple):
     """The answers for the leading rows that there was time for, and what they cost."""
 
     points: Floats
@@ -71,3 +77,37 @@ def _fresh(value: Any) -> Any:
         copies = {key: _fresh(item) for key, item in copies.items()}
         return tuple(copies[id(item)] for item in value)
     return value
+
+
+def score_rows(sets: SetBatch, scores: ArrayLike | None) -> Floats:
+    """Return the user's scores, checked, or else seeded ones."""
+    if isinstance(sets, SetList) and not len(sets):
+        raise InputError("the list has no sets to time: pass at least one")
+    width = max(own.size for own in sets.templates)
+    if scores is None:
+        most = len(sets) if isinstance(sets, SetList) else _N_ROWS
+        n_examples = min(most, 1 + _MOST_ENTRIES // max(1, width))
+        return np.random.default_rng(0).standard_normal((n_examples, width))
+    rows = sets.by_shape(lambda own, its: own.read(its, "scores", "masks").rows, scores=scores)
+    if not len(rows):
+        raise InputError("scores has no rows to time: pass at least one, or None for random ones")
+    return _padded(rows, width)
+
+
+def project_leading(sets: SetBatch, rows: Floats, **options: Any) -> Floats:
+    """Project some leading rows on one thread, through the public function."""
+    scores: Any
+    if isinstance(sets, SetList) and len(rows) < len(sets):
+        sets = sets.take(slice(len(rows)))
+    if isinstance(sets, SetList) and sets.is_ragged:
+        pairs = zip(sets, rows, strict=True)
+        scores = [row[: own.size].reshape(own.shape) for own, row in pairs]
+    else:
+        scores = rows[:, : sets.size].reshape(len(rows), *sets.shape)
+    return _padded(project(sets, scores, n_jobs=1, **options), rows.shape[1])
+
+
+def _padded(items: Floats | Sequence[Floats], width: int) -> Floats:
+    if isinstance(items, np.ndarray) and items[0].size == width:
+        return items.reshape(len(items), width)
+    return np.array([np.pad(item.ravel(), (0, width - item.size)) for item in items])

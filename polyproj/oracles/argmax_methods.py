@@ -141,9 +141,7 @@ def _by_listing(
 
 @per_set
 def _output_list(convex_set: ConvexSet) -> OutputList:
-    outputs = few_outputs(convex_set)
-    assert outputs is not None
-    return OutputList(outputs)
+    return OutputList(np.asarray(few_outputs(convex_set)))
 
 
 def _no_program(convex_set: ConvexSet, _relax: bool) -> str | None:

@@ -13,6 +13,7 @@ from polyproj.oracles.membership import DEFAULT_TOL
 from polyproj.sets.base import ConvexSet
 from polyproj.sets.batch import SetBatch, Sets, read_sets
 from polyproj.sets.outputs import is_output, output_system, require_outputs
+from polyproj.solvers.min_norm.oracle import Oracle
 from polyproj.solvers.peeling import Mixture, peel
 
 _NEGLIGIBLE_WEIGHT = 1e-14
@@ -81,36 +82,34 @@ def _mixtures(convex_set: ConvexSet, points: Floats, precision: float) -> NDArra
     if len(points) and output_system(convex_set) is not None:  # Not every output is a vertex.
         fractional = fractional[~is_output(convex_set, points)]
     for part in parts(len(fractional), convex_set.size):
-        rows = fractional[part]
-        with reporting_examples(rows):
-            found[rows] = _decompose(convex_set, points[rows], precision)
+        with reporting_examples(examples := fractional[part]):
+            found[examples] = _decompose(convex_set, points[examples], precision)
     return found
 
 
 def _decompose(convex_set: ConvexSet, points: Floats, precision: float) -> NDArray[np.object_]:
     """Peel outputs off each point, and search the hull for those that this does not use up."""
     tols = DEFAULT_TOL + precision * np.abs(points).sum(axis=1)
-    peeled = peel(argmax_oracle(convex_set), output_system(convex_set), points)
-    found = np.fromiter((_heaviest_first(*own) for own in peeled), object)
+    oracle, system = argmax_oracle(convex_set), output_system(convex_set)
+    if system is None or system.has_auxiliary or not oracle.is_binary:
+        return np.fromiter(_searched(oracle, points, tols), object)
+    found = np.fromiter((_heaviest_first(*own) for own in peel(oracle, system, points)), object)
     errors = np.abs([weights @ outputs for outputs, weights in found] - points).max(axis=1)
     is_empty = [not len(weights) for _, weights in found]
     if len(left := np.flatnonzero(~(errors <= tols) | is_empty)):
         with reporting_examples(left):
-            found[left] = np.fromiter(_searched(convex_set, points[left], tols[left]), object)
+            found[left] = np.fromiter(_searched(oracle, points[left], tols[left]), object)
     return found
 
 
-def _searched(convex_set: ConvexSet, points: Floats, tols: Floats) -> list[Mixture]:
+def _searched(oracle: Oracle, points: Floats, tols: Floats) -> list[Mixture]:
     """Project each point on the hull of the outputs, and return the vertices that this took."""
     from polyproj.solvers.min_norm.search import Search
 
-    search = Search(
-        argmax_oracle(convex_set), points, np.ones(points.shape), np.zeros(points.shape, dtype=bool)
-    )
+    search = Search(oracle, points, np.ones(points.shape), np.zeros(points.shape, dtype=bool))
     search.run(np.arange(len(points)), 0.0)
     distances = np.abs(search.corrals.point - points).max(axis=1)
-    missed = ~(distances <= tols)
-    if missed.any():
+    if (missed := ~(distances <= tols)).any():
         row = int(missed.argmax())
         if not search.gaps[row] <= DEFAULT_TOL:
             message = "no mixture was found: check that the set's argmax returns a best output"

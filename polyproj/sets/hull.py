@@ -1,6 +1,6 @@
 """The convex hull of a set of outputs."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -145,9 +145,9 @@ def averages_of(vertices: Floats) -> LinearSystem:
     return LinearSystem(matrix, totals, totals, lower, upper, integer, size, _HullLabels(size))
 
 
+@dataclass(frozen=True)
 class _HullLabels(Labels):
-    def __init__(self, size: int) -> None:
-        self.size = size
+    size: int
 
     def row(self, index: int) -> str:
         return f"y[{index}] averages the vertices" if index < self.size else "the weights sum to 1"

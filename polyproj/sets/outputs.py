@@ -73,7 +73,7 @@ def is_binary(convex_set: ConvexSet) -> bool:
     """Return whether all outputs are 0/1. A set known only by its argmax is judged on a sample."""
     convex_set = outputs_owner(convex_set)
     if (vertices := given_vertices(convex_set)) is not None:
-        return bool(_is_zero_one(vertices).all())
+        return bool(np.isin(vertices, (0, 1)).all())
     if convex_set._encoding == "sequences":  # Its constraints are only built on demand.
         return True
     if factors := _factors(convex_set):
@@ -84,7 +84,7 @@ def is_binary(convex_set: ConvexSet) -> bool:
         return False
     scores = np.random.default_rng(0).standard_normal((_N_PROBES, convex_set.size))
     scores[:2] += [[10.0], [-10.0]]
-    return bool(_is_zero_one(registered_outputs(convex_set, scores)).all())
+    return bool(np.isin(registered_outputs(convex_set, scores), (0, 1)).all())
 
 
 @per_set
@@ -176,10 +176,6 @@ def _listed_hull(hull: ConvexSet) -> LinearSystem | None:
 
 def _factors(convex_set: ConvexSet) -> Sequence[Block] | None:
     return convex_set._blocks if isinstance(convex_set, Product) else None
-
-
-def _is_zero_one(values: Floats) -> Bools:
-    return np.asarray((values == 0) | (values == 1))
 
 
 def _stays_in_cube(system: LinearSystem) -> bool:

@@ -6,13 +6,12 @@ affinely independent. This uses up the point wherever the set's rows describe th
 outputs. Elsewhere it may reach a face that has no output, and stops there.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 from scipy import sparse
 
-from polyproj.core.arrays import Floats, Ints
+from polyproj.core.arrays import Floats
 from polyproj.core.errors import reporting_examples
+from polyproj.core.examples import by_label
 from polyproj.dsl.system import LinearSystem
 from polyproj.solvers.min_norm.oracle import Oracle
 
@@ -21,42 +20,29 @@ _ROUNDING = 1e-14
 Mixture = tuple[Floats, Floats]
 
 
-def peel(oracle: Oracle, system: LinearSystem | None, points: Floats) -> list[Mixture]:
-    """Return outputs and weights for each point. They may fall short of it, or be none at all."""
-    taken: list[list[tuple[Floats, float]]] = [[] for _ in points]
-    if system is not None and not system.has_auxiliary and oracle.is_binary:
-        for rows, outputs, weights in _steps(oracle, system, points):
-            for row, output, weight in zip(rows, outputs, weights, strict=True):
-                taken[row].append((output, weight))
-    return [
-        (np.reshape([y for y, _ in own], (-1, oracle.size)), np.array([w for _, w in own]))
-        for own in taken
-    ]
-
-
-def _steps(
-    oracle: Oracle, system: LinearSystem, points: Floats
-) -> Iterator[tuple[Ints, Floats, Floats]]:
-    """Yield the points that are not used up, with the next output and weight of each."""
+def peel(oracle: Oracle, system: LinearSystem, points: Floats) -> list[Mixture]:
+    """Return 0/1 outputs and weights for each point. They may fall short of it."""
     normals, limits = _inequalities(system)
     transposed = sparse.csr_array(normals.T)
-    rows, rest, mass = np.arange(len(points)), points, np.ones(len(points))
-    slack = limits - (normals @ points.T).T
-    while len(rows):
+    left, rest, mass = np.arange(len(points)), points, np.ones(len(points))
+    slack, steps = limits - (normals @ points.T).T, []
+    while len(left):
         slack[slack <= _ROUNDING] = 0.0
         # Tight rows choose the face. The nearest output, too weakly to leave it, breaks the tie.
         nearness = (np.clip(rest / mass[:, None], 0, 1) - 0.5) / oracle.size
-        with reporting_examples(rows):
+        with reporting_examples(left):
             outputs = oracle.argmax((transposed @ (slack == 0).T).T + nearness)
         own_slack = limits - (normals @ outputs.T).T
         room = np.full(slack.shape, np.inf)
         np.divide(slack, own_slack, out=room, where=own_slack > _ROUNDING)
         weights = np.minimum(room.min(axis=1, initial=np.inf), mass)
-        yield rows, outputs, weights
+        steps.append((left, outputs, weights))
         rest, mass = rest - weights[:, None] * outputs, mass - weights
         slack = np.where(room <= weights[:, None], 0.0, slack - weights[:, None] * own_slack)
         going = (weights > 0) & (mass > _ROUNDING)
-        rows, rest, mass, slack = rows[going], rest[going], mass[going], slack[going]
+        left, rest, mass, slack = left[going], rest[going], mass[going], slack[going]
+    owners, outputs, weights = map(np.concatenate, zip(*steps, strict=True))
+    return [(outputs[own], weights[own]) for own in by_label(owners)]
 
 
 def _inequalities(system: LinearSystem) -> tuple[sparse.csr_array, Floats]:

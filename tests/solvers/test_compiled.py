@@ -7,6 +7,7 @@ import pytest
 from scipy.optimize import Bounds, LinearConstraint, milp
 
 import polyproj as pp
+from polyproj.core import chunks
 from polyproj.core.chunks import thread_limit
 from polyproj.core.limits import Limits
 from polyproj.kernels.linear import search
@@ -121,7 +122,7 @@ def test_bounds_that_the_rows_imply_will_do(integer, handed_over, rng):
 @pytest.mark.parametrize("budget", [compiled._BUDGET, 1])
 def test_each_example_has_its_own_limits(budget, handed_over, monkeypatch, rng):
     monkeypatch.setattr(compiled, "_BUDGET", budget)
-    monkeypatch.setattr(batch, "_CHUNK_ENTRIES", 70)
+    monkeypatch.setattr(chunks, "_CHUNK_ENTRIES", 70)
     A, _, _ = random_rows(rng)
     inside, scores = rng.integers(0, 2, (20, 7)), rng.normal(size=(20, 7))
     lower, upper = inside * rng.integers(0, 2, (20, 7)) - 0.5, np.ones((20, 7))
@@ -181,7 +182,7 @@ def test_ties_depend_on_neither_threads_nor_chunks(monkeypatch, rng):
     expected = maximize(system, scores)
     with thread_limit(3):
         np.testing.assert_array_equal(maximize(system, scores[::-1])[::-1], expected)
-    monkeypatch.setattr(batch, "_CHUNK_ENTRIES", 1)
+    monkeypatch.setattr(chunks, "_CHUNK_ENTRIES", 1)
     np.testing.assert_array_equal(maximize(system, scores[:30]), expected[:30])
 
 

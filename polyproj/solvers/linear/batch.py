@@ -1,9 +1,10 @@
-"""Maximising many rows of scores over one system: by the compiled search, and then by HiGHS."""
+"""Maximising many examples over one system: by the compiled search, and then by HiGHS."""
 
 import numpy as np
 
 from polyproj.core.arrays import Floats
-from polyproj.core.errors import PolyprojError
+from polyproj.core.chunks import small_chunks
+from polyproj.core.errors import blaming
 from polyproj.core.limits import Limits
 from polyproj.core.memo import per_set
 from polyproj.dsl.system import LinearSystem
@@ -11,8 +12,6 @@ from polyproj.solvers.linear.checks import relaxed, with_limits
 from polyproj.solvers.linear.compiled import CompiledSearch, fits_tableau
 from polyproj.solvers.linear.highs import Answer
 from polyproj.solvers.linear.program import LinearProgram
-
-_CHUNK_ENTRIES = 1 << 18
 
 
 def maximize_batch(
@@ -23,30 +22,22 @@ def maximize_batch(
     time_limit: float | None,
     limits: Limits | None = None,
 ) -> tuple[Floats, Floats]:
-    """Return the best output for each row of scores, and by how much each may fall short.
+    """Return the best output for each example, and by how much each may fall short.
 
     `limits`, with a row for each example, stand in for the system's own.
     """
     points, gaps = np.empty(scores.shape), np.zeros(len(scores))
-    chunk_size = max(1, _CHUNK_ENTRIES // max(1, system.n_columns + system.n_rows))
-    for first in range(0, len(scores), chunk_size):
-        chunk = slice(first, first + chunk_size)
-        left = np.arange(len(scores[chunk]))
+    for chunk in small_chunks(len(scores), system.n_columns + system.n_rows):
+        left = np.arange(chunk.start, chunk.stop)
         if fits_tableau(system):
-            search = _compiled_search(system, relax)
-            found, proved = search.maximize(
-                scores[chunk], limits and limits.take(chunk), time_limit
-            )
+            search, own = _compiled_search(system, relax), limits and limits.take(chunk)
+            found, proved = search.maximize(scores[chunk], own, time_limit)
             points[chunk], left = found[:, : system.size], left[~proved]
-        for row in (first + left).tolist():
-            try:
-                answer = _by_highs(
-                    system, scores[row], limits and limits.take(row), relax, time_limit
-                )
-            except PolyprojError as error:
-                error.row = row
-                raise
-            points[row], gaps[row] = answer.x[: system.size], answer.gap
+        for example in left.tolist():
+            with blaming([example]):
+                own = limits and limits.take(example)
+                answer = _by_highs(system, scores[example], own, relax, time_limit)
+            points[example], gaps[example] = answer.x[: system.size], answer.gap
     return points, gaps
 
 

@@ -68,8 +68,8 @@ def narrowed(system: LinearSystem, wide: Bools) -> LinearSystem:
 
 def _with_big_m_clipped(system: LinearSystem) -> LinearSystem:
     """In a·x <= b, cut each integer coefficient down to the most by which the row can fail."""
-    entries, rows, integer = system.matrix.data, system.entry_rows, _integer_entries(system)
-    _, worst = _extremes(system)
+    entries, rows = system.matrix.data, system.entry_rows
+    integer, (_, worst) = system.integer[system.matrix.indices], _extremes(system)
     is_mixed = _row_sums(system, ~integer) > 0
     sizes = _row_sums(system, np.abs(entries * np.nan_to_num(worst, posinf=0.0, neginf=0.0)))
     slack = np.where(is_mixed, 0.0, sum_rounding(system)) * sizes
@@ -92,7 +92,9 @@ def _without_faint_terms(system: LinearSystem) -> LinearSystem:
     best, worst = _extremes(system)
     spans = entries * (worst - best)
     step = np.zeros(system.n_rows)
-    np.maximum.at(step, rows, np.abs(entries) * (_integer_entries(system) & (spans > 0)))
+    np.maximum.at(
+        step, rows, np.abs(entries) * (system.integer[system.matrix.indices] & (spans > 0))
+    )
     faint = spans <= step[rows] / _WIDE
     limits = system.row_upper - _row_sums(system, entries * np.where(faint, best, 0.0))
     return _with_entries(system, entries * ~faint, limits)
@@ -103,10 +105,6 @@ def _extremes(system: LinearSystem) -> tuple[Floats, Floats]:
     lower, upper = system.lower[system.matrix.indices], system.upper[system.matrix.indices]
     positive = system.matrix.data > 0
     return np.where(positive, lower, upper), np.where(positive, upper, lower)
-
-
-def _integer_entries(system: LinearSystem) -> Bools:
-    return np.asarray(system.integer[system.matrix.indices])
 
 
 def _row_sums(system: LinearSystem, values: Floats | Bools) -> Floats:

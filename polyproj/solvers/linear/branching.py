@@ -42,7 +42,8 @@ class CheckedSearch:
 
     def best(self, costs: Floats, box: Box, deadline: float = math.inf) -> Answer | None:
         """Maximise within `box`; None if it holds no point. Only integer solves are timed."""
-        if self._is_plainly_empty(box):
+        is_false = not self.system.n_columns and self._checker.violated(np.empty((1, 0))).any()
+        if is_false or (box[0] > box[1]).any():
             return None
         shift = _COST_EXPONENT - math.frexp(np.abs(costs).max(initial=0.0))[1]
         try:
@@ -54,12 +55,6 @@ class CheckedSearch:
         if answer is None or not answer.gap:
             return answer
         return Answer(answer.x, answer.gap * 2.0 ** min(-shift, 1023))
-
-    def _is_plainly_empty(self, box: Box) -> bool:
-        system = self.system
-        if not system.n_columns:
-            return bool(self._checker.violated(np.empty((1, 0))).any())
-        return bool((box[0] > box[1]).any())
 
     def _search(self, costs: Floats, box: Box, deadline: float) -> Answer | None:
         best: Floats | None = None
