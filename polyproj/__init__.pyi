@@ -28,10 +28,10 @@ from .files.archive import load as load
 from .files.archive import save as save
 from .files.formats import read as read
 from .files.formats import write as write
-from .losses.compositional import CompositionalLoss as CompositionalLoss
 from .losses.crf import CRFLoss as CRFLoss
 from .losses.margin import HingeLoss as HingeLoss
 from .losses.margin import PerceptronLoss as PerceptronLoss
+from .losses.projection import CompositionalLoss as CompositionalLoss
 from .losses.projection import ProjectionLoss as ProjectionLoss
 from .oracles.derivative import project_vjp as project_vjp
 from .oracles.maximization import argmax as argmax

@@ -1,8 +1,13 @@
-"""The exceptions."""
+"""The exceptions, and warnings."""
 
+import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import FrameType
 from typing import Any
+
+_LIBRARIES = ("polyproj.", "sklearn.", "joblib.")
 
 
 class PolyprojError(Exception):
@@ -85,3 +90,12 @@ def _item(examples: Any, position: int) -> Any:
     if isinstance(examples, slice):
         return examples.start + position
     return None if examples is None else examples[position]
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the user's line, however deep in this library, or in a pipeline, the call is."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame and frame.f_globals.get("__name__", "").startswith(_LIBRARIES):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

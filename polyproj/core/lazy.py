@@ -28,6 +28,12 @@ def refuse_lazy(value: object, name: str, remedy: str) -> None:
         raise InputError(f"{name} is a Dask {type(value).__name__}: {remedy}")
 
 
+def gathered(value: Any) -> Any:
+    """Return a Dask collection computed, and anything else as it is."""
+    is_dask = "dask" in sys.modules and sys.modules["dask"].is_dask_collection(value)
+    return value.compute() if is_dask else value
+
+
 def refuse_options(**options: object) -> None:
     """Raise if any of these options, which Dask arrays cannot have, is given."""
     for name, value in options.items():
@@ -35,6 +41,11 @@ def refuse_options(**options: object) -> None:
             raise InputError(
                 f"{name} is not supported with Dask arrays: leave it out, or .compute() them first"
             )
+
+
+def with_sizes(array: Any) -> Any:
+    """Return a Dask array whose chunks have known sizes, which may take a pass over it."""
+    return array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array
 
 
 def ship(value: object) -> Any:

@@ -71,6 +71,22 @@ class F1Costs(LinearOperator):  # type: ignore[misc]
         return self
 
 
+class TokenCosts(LinearOperator):  # type: ignore[misc]
+    """(Vu)[t, p, c] = −Σ_q u[t, q, c]: minus the probability that step t has the tag c."""
+
+    def __init__(self, length: int, n_tags: int) -> None:
+        super().__init__(np.float64, (length * n_tags**2,) * 2)
+        self.length, self.n_tags = length, n_tags
+
+    def _matmat(self, columns: Floats) -> Floats:
+        steps = np.ascontiguousarray(columns.T).reshape(-1, self.n_tags, self.n_tags)
+        costs = np.repeat(-steps.sum(axis=1, keepdims=True), self.n_tags, axis=1)
+        return np.asarray(costs.reshape(-1, self.shape[0]).T)
+
+    def _adjoint(self) -> "TokenCosts":
+        return self
+
+
 def times(V: Any, rows: Floats) -> Floats:
     """Return Vu for each flat row u, as a new array."""
     if isinstance(V, float) or not len(rows):

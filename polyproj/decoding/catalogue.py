@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 
 from polyproj.core.arrays import Floats, as_numbers
 from polyproj.core.errors import InputError
 from polyproj.core.frames import aligned_pairs
 from polyproj.core.memo import per_set
 from polyproj.decoding import encodings
-from polyproj.decoding.affine import AffineOffset, F1Costs, Parts, RankCosts
-from polyproj.decoding.tokens import wrong_tags
+from polyproj.decoding.affine import AffineOffset, F1Costs, Parts, RankCosts, TokenCosts
 from polyproj.oracles.argmax_methods import argmax_flat
 from polyproj.sets.base import ConvexSet
 from polyproj.sets.hull import outputs_owner
@@ -75,14 +75,6 @@ def cost_parts(convex_set: ConvexSet, costs: Any) -> Parts:
     )
 
 
-def ndcg_parts(
-    convex_set: ConvexSet, name: str, discounts: ArrayLike | None, gains: ArrayLike | None
-) -> Parts:
-    """Return 1 − NDCG, with the usual discounts or gains where none are given."""
-    named_parts(convex_set, name)  # Checks the name and the encoding.
-    return _ndcg_of(convex_set.shape[0], name, discounts, gains)
-
-
 def _misfit(convex_set: ConvexSet, what: str, encoding: str) -> InputError:
     return InputError(
         f"{what} does not fit the outputs of this {type(convex_set).__name__}: it needs {encoding}"
@@ -109,8 +101,20 @@ def _differing_entries(fits: Callable[[ConvexSet], bool]) -> "_Builder":
     return build
 
 
+def _wrong_tags(convex_set: ConvexSet, name: str) -> Parts | None:
+    """Return the number of steps whose tags differ, if each output has one 1 at each step."""
+    if len(convex_set.shape) != 3 or convex_set.shape[1] != convex_set.shape[2]:
+        return None
+    length, n_tags = convex_set.shape[:2]
+    if convex_set._encoding != "sequences":
+        steps = sparse.kron(sparse.eye_array(length), np.ones((1, n_tags**2)), format="csr")
+        if not (is_binary(convex_set) and encodings.always_between(convex_set, 1, steps, 1)):
+            return None
+    return Parts(TokenCosts(length, n_tags), 0.0, float(length), name)
+
+
 def _hamming(convex_set: ConvexSet, name: str) -> Parts | None:
-    build = wrong_tags if convex_set._encoding == "sequences" else _differing_entries(is_binary)
+    build = _wrong_tags if convex_set._encoding == "sequences" else _differing_entries(is_binary)
     return build(convex_set, name)
 
 
@@ -154,7 +158,8 @@ def _precision(m: int, name: str) -> Parts:
     return Parts(RankCosts(-np.outer(top, top) / top.sum()), 0.0, 1.0, name)
 
 
-def _ndcg_of(m: int, name: str, discounts: Any = None, gains: Any = None) -> Parts:
+def ndcg_parts(m: int, name: str, discounts: Any = None, gains: Any = None) -> Parts:
+    """Return 1 − NDCG of m labels, with the usual discounts or gains where none are given."""
     ranks = np.arange(m)
     d = _by_rank(1 / np.log2(ranks + 2) if discounts is None else discounts, m, "discounts")
     g = _by_rank(m - ranks if gains is None else gains, m, "gains")
@@ -184,7 +189,7 @@ def _f1(convex_set: ConvexSet, name: str) -> Parts | None:
 _Builder = Callable[[ConvexSet, str], Parts | None]
 _BUILDERS: dict[str, tuple[_Builder, str]] = {
     "hamming": (_hamming, "0/1 outputs, as from binary variables"),
-    "token_hamming": (wrong_tags, "sequences [t, previous, current], as in Chain(length, n_tags)"),
+    "token_hamming": (_wrong_tags, "sequences [t, previous, current], as in Chain(length, n_tags)"),
     "zero_one": (_zero_one, f"{_ONE_HOT}, or {_THRESHOLDS}"),
     "absolute": (
         _differing_entries(encodings.is_thresholds),
@@ -193,8 +198,8 @@ _BUILDERS: dict[str, tuple[_Builder, str]] = {
     "footrule": (_on_matrices(_displacement), _MATRICES),
     "spearman": (_spearman, f"{_MATRICES}, or Permutahedron(weights)"),
     "precision@k": (_on_matrices(_precision), _MATRICES),
-    "ndcg": (_on_matrices(_ndcg_of), _MATRICES),
-    "ndcg@k": (_on_matrices(_ndcg_of), _MATRICES),
+    "ndcg": (_on_matrices(ndcg_parts), _MATRICES),
+    "ndcg@k": (_on_matrices(ndcg_parts), _MATRICES),
     "kendall": (
         _differing_entries(encodings.is_pairwise_orders),
         "pairwise orders y[ij] = [i before j], as in PairwiseOrders(m)",

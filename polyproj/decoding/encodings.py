@@ -2,12 +2,15 @@
 
 import math
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.linalg import splu
 
-from polyproj.core.arrays import Floats, Ints
-from polyproj.decoding.ceilings import ceilings
+from polyproj.core.arrays import EPSILON, Floats, Ints
+from polyproj.core.memo import per_set
+from polyproj.dsl.system import LinearSystem
 from polyproj.oracles.argmax_methods import argmax_flat
 from polyproj.sets.base import ConvexSet
 from polyproj.sets.named.label_counts import count_rows
@@ -16,6 +19,9 @@ from polyproj.sets.outputs import is_binary, output_system
 
 _TOLERANCE = 1e-9
 _CHUNK_ENTRIES = 1 << 20
+_MOST_PRODUCTS = 10**7  # In forming the normal equations.
+_DAMPING = 1e-10  # Lets equalities be redundant. Refinement takes it out again.
+_REFINEMENTS = 3
 
 
 def is_one_hot(convex_set: ConvexSet) -> bool:
@@ -92,6 +98,40 @@ def _never_above(convex_set: ConvexSet, directions: Floats, limits: Floats) -> b
         directions, limits = directions[~proved], limits[~proved]
     values = np.einsum("ij,ij->i", directions, argmax_flat(convex_set, directions))
     return not (values > limits + _TOLERANCE * np.maximum(1, np.abs(values))).any()
+
+
+def ceilings(system: LinearSystem, directions: Floats) -> Floats:
+    """Return an upper bound on ⟨c, y⟩ for each row c, tight if the equalities make it constant.
+
+    With equalities Ex = b, ⟨c, x⟩ = ⟨λ, b⟩ + ⟨c − Eᵀλ, x⟩, and the bounds on x limit the last
+    term. That holds for any λ, so a poor least-squares fit only loosens the result.
+    """
+    matrix, levels, free, factor = _equalities(system)
+    costs = np.pad(directions, ((0, 0), (0, system.n_columns - system.size)))
+    multipliers, rest = np.zeros((len(costs), len(levels))), costs
+    for _ in range(_REFINEMENTS if len(levels) else 0):
+        multipliers += factor.solve(free @ rest.T).T
+        rest = costs - multipliers @ matrix
+    extremes = np.where(rest > 0, system.upper, np.where(rest < 0, system.lower, 0.0))
+    terms = np.hstack([multipliers * levels, rest * extremes])
+    reach = abs(matrix) @ np.maximum(np.abs(system.lower), np.abs(system.upper))
+    rounding = 16 * EPSILON * (np.abs(terms).sum(axis=1) + np.abs(multipliers) @ reach)
+    return np.asarray(terms.sum(axis=1) + rounding)
+
+
+@per_set
+def _equalities(system: LinearSystem) -> tuple[sparse.csr_array, Floats, sparse.csr_array, Any]:
+    """Return E, b, the part F of E on variables that are not fixed, and a factor of FFᵀ."""
+    rows = system.normalized
+    # On an unbounded variable, even the rounding of c − Eᵀλ has no limit.
+    is_bounded = np.isfinite(abs(rows.matrix) @ (rows.upper - rows.lower))
+    chosen = np.flatnonzero((rows.row_lower == rows.row_upper) & is_bounded)
+    if (np.bincount(rows.matrix[chosen].indices) ** 2).sum() > _MOST_PRODUCTS:
+        chosen = chosen[:0]
+    matrix = rows.matrix[chosen]
+    free = matrix @ sparse.diags_array(1.0 * (rows.lower < rows.upper))
+    normal = sparse.csc_array(free @ free.T + _DAMPING * sparse.eye_array(len(chosen)))
+    return matrix, rows.row_lower[chosen], free, splu(normal) if len(chosen) else None
 
 
 def _is_binary(convex_set: ConvexSet, n_axes: int) -> bool:

@@ -1,17 +1,23 @@
-"""V, b and c of a Python function: found on outputs that span the set, then put to the test."""
+"""V, b and c of a Python function: found on outputs that span the set, then put to the test.
+
+Where the outputs are too many to list, some are found through the argmax.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.linalg import qr
 
 from polyproj.core.arrays import Floats, Ints
 from polyproj.core.errors import InputError, UnboundedError
 from polyproj.decoding.affine import AffineOffset, Parts
-from polyproj.decoding.sampling import outputs_with_neighbours, spanning_outputs, spanning_subset
+from polyproj.oracles.argmax_methods import argmax_flat
 from polyproj.sets.base import ConvexSet
-from polyproj.sets.outputs import list_outputs, output_dtype
+from polyproj.sets.outputs import is_binary, is_output, list_outputs, output_dtype
+from polyproj.sets.polytope import Polytope
+from polyproj.sets.product import Product
 
 _MAX_SIZE = 1500  # The fit takes up to this number squared of calls.
 _MAX_FOR_ALL_PAIRS = 256
@@ -22,6 +28,8 @@ _N_WITNESSES = 8
 _TOLERANCE, _SINGLE_PRECISION_TOLERANCE = 1e-9, 1e-4
 _ROUNDINGS_PER_ENTRY = 16
 _EXACT_STEP = 2.0**-6  # Multiples of this are taken to be exact, as whole numbers and halves are.
+_RANK_TOLERANCE = 1e-9
+_MIN_DIRECTIONS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,8 +123,8 @@ def _plan(convex_set: ConvexSet, rng: np.random.Generator) -> tuple[Floats, Floa
     if listed is not None and 0 < len(listed) <= _MAX_FOR_ALL_PAIRS:
         pairs = np.argwhere(np.ones((len(listed), len(listed))))
         words = f"verified on all {len(pairs)} pairs of the {len(listed)} outputs"
-        return spanning_subset(listed), listed, pairs, words
-    basis = spanning_outputs(convex_set, rng)
+        return _spanning_subset(listed), listed, pairs, words
+    basis = _spanning_outputs(convex_set, rng)
     samples, neighbours = outputs_with_neighbours(convex_set, _N_SAMPLES, rng)
     points = np.vstack([samples, neighbours] + ([] if listed is None else [listed]))
     everyone, first = np.arange(len(points)), np.arange(len(samples))
@@ -183,3 +191,73 @@ def _tolerance(values: Floats, baselines: Floats, size: int) -> float:
     epsilon = float(np.finfo(np.float32 if fills_single else np.float64).eps)
     rounding = min(relative, _ROUNDINGS_PER_ENTRY * size * epsilon)
     return float(relative * np.abs(values - baselines).max() + rounding * np.abs(values).max())
+
+
+def _spanning_outputs(convex_set: ConvexSet, rng: np.random.Generator) -> Floats:
+    """Return affinely independent outputs whose affine hull holds every output.
+
+    It searches both ways along random directions across the hull of those found so far. If no
+    output lies further out, none lies outside that hull at all, with probability 1.
+    """
+    size = convex_set.size
+    found = argmax_flat(convex_set, rng.standard_normal((1, size)))
+    while True:
+        across = qr((found[1:] - found[0]).T)[0][:, len(found) - 1 :]
+        n_directions = max(_MIN_DIRECTIONS, min(len(found), across.shape[1]))
+        directions = rng.standard_normal((n_directions, across.shape[1])) @ across.T
+        extremes = argmax_flat(convex_set, np.vstack([directions, -directions]))
+        new = _independent((extremes - found[0]) @ across, np.abs(extremes - found[0]).max())
+        if not len(new):
+            return found
+        found = np.vstack([found, extremes[new]])
+
+
+def _spanning_subset(outputs: Floats) -> Floats:
+    """Return affinely independent rows of `outputs` with the same affine hull."""
+    steps = outputs - outputs[0]
+    return outputs[[0, *_independent(steps, np.abs(steps).max())]]
+
+
+def _independent(vectors: Floats, scale: float) -> list[int]:
+    if not vectors.size:
+        return []
+    triangle, order = qr(vectors.T, mode="r", pivoting=True)
+    rank = np.count_nonzero(np.abs(np.diag(triangle)) > _RANK_TOLERANCE * scale)
+    return [int(row) for row in order[:rank]]
+
+
+def outputs_with_neighbours(
+    convex_set: ConvexSet, n_samples: int, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """Return random outputs, and for each another output that tends to differ little from it."""
+    shape = (n_samples, convex_set.size)
+    # A common shift reaches outputs with few entries on and with many, the extremes included.
+    scores = rng.standard_normal(shape) + 2 * rng.standard_normal((n_samples, 1))
+    scores[:2] = np.abs(scores[:2]) * [[1], [-1]]
+    outputs = argmax_flat(convex_set, scores)
+    if is_binary(convex_set):  # Flip one entry, and change as few others as the set allows.
+        nudged = (2 * outputs - 1) * rng.uniform(0.9, 1.0, shape)
+        nudged[np.arange(n_samples), rng.integers(shape[1], size=n_samples)] *= -shape[1]
+        return outputs, argmax_flat(convex_set, nudged)
+    noise = rng.standard_normal(shape) * 10 ** rng.uniform(-2, 0, (n_samples, 1))
+    neighbours = argmax_flat(convex_set, scores + noise)
+    return _with_inner_outputs(convex_set, outputs, neighbours, rng)
+
+
+def _with_inner_outputs(
+    convex_set: ConvexSet, outputs: Floats, neighbours: Floats, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """Add outputs that are not vertices, as whole-number and real variables have."""
+    system = convex_set._linear_system() if isinstance(convex_set, Polytope | Product) else None
+    if system is None:
+        return outputs, neighbours
+    weights = rng.random((len(outputs), 1))
+    inner = weights * outputs + (1 - weights) * rng.permutation(outputs)
+    # Both are rounded the same way, and the second first moves a unit towards a vertex.
+    towards = outputs - inner
+    nearby = inner + towards / np.maximum(1, np.abs(towards).max(axis=1, keepdims=True))
+    integer = system.integer[: system.size]
+    inner, nearby = (np.where(integer, np.rint(y), y) + 0.0 for y in (inner, nearby))
+    nearby = np.where(is_output(convex_set, nearby)[:, None], nearby, outputs)
+    valid = is_output(convex_set, inner)
+    return np.vstack([outputs, inner[valid]]), np.vstack([neighbours, nearby[valid]])

@@ -11,11 +11,10 @@ from scipy.sparse.linalg import LinearOperator
 from polyproj.core.arrays import Floats, as_numbers
 from polyproj.core.errors import InputError, OutsideSetError, UnboundedError
 from polyproj.core.geometry import Geometry, check_geometry
-from polyproj.decoding.affine import F1Costs, RankCosts, times
+from polyproj.decoding.affine import F1Costs, RankCosts, TokenCosts, times
 from polyproj.decoding.encodings import always_between
-from polyproj.decoding.sampling import outputs_with_neighbours
+from polyproj.decoding.fitting import outputs_with_neighbours
 from polyproj.decoding.target import TargetLoss
-from polyproj.decoding.tokens import TokenCosts
 from polyproj.oracles.argmax_methods import ARGMAX, argmax_flat
 from polyproj.oracles.membership import contains_flat
 from polyproj.oracles.plan import plan

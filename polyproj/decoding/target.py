@@ -282,7 +282,8 @@ def _built(convex_set: ConvexSet, target_loss: Any, discounts: Any, gains: Any) 
     if discounts is None and gains is None:
         parts = _parts(convex_set, target_loss)
     elif isinstance(target_loss, str) and target_loss.startswith("ndcg"):
-        parts = ndcg_parts(convex_set, target_loss, discounts, gains)
+        named_parts(convex_set, target_loss)  # Checks the name and the encoding.
+        parts = ndcg_parts(convex_set.shape[0], target_loss, discounts, gains)
     else:
         raise InputError("discounts and gains belong to the target loss 'ndcg' alone")
     loss = bound_loss(parts, convex_set.shape)

@@ -1,19 +1,17 @@
 """Warnings about declarations that are valid, but seldom what was meant."""
 
 import math
-import sys
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Container, Sequence
-from types import FrameType
 
+from polyproj.core.errors import warn
 from polyproj.dsl.constraint import Constraint
 
 
 def warn_if_batched(shape: tuple[int, ...], compared: tuple[int, ...]) -> None:
     """Warn if constant limits repeat the entries of an expression of this shape."""
     if math.prod(compared) > math.prod(shape):
-        _warn(
+        warn(
             f"an expression of shape {shape} is compared with constants of shape {compared}: "
             f"this is {math.prod(compared)} constraints on one set, of which only the tightest "
             "count. For a limit per example, declare a list of sets, one for each; "
@@ -37,17 +35,8 @@ def warn_if_unrelated(
             reached.extend(constraints[number].variables)
     if unrelated:
         others = f" (and {len(unrelated) - 1} more)" if len(unrelated) > 1 else ""
-        _warn(
+        warn(
             f"{name(min(unrelated))}{others} uses none of the set's variables, and no other rule "
             "ties it to them, so it does not shape the set: write it on the variable given to "
             "Polytope, which is the set's .variable"
         )
-
-
-def _warn(message: str) -> None:
-    """Warn at the user's line, however deep in the library this is."""
-    frame: FrameType | None = sys._getframe()
-    level = 1
-    while frame and frame.f_globals.get("__name__", "").startswith("polyproj."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)

@@ -9,16 +9,17 @@ from numpy.typing import ArrayLike, NDArray
 from polyproj.core.arrays import Floats
 from polyproj.core.errors import InputError
 from polyproj.core.geometry import Geometry
-from polyproj.core.lazy import refuse_lazy
+from polyproj.core.lazy import gathered, is_lazy, refuse_lazy
 from polyproj.decoding.calibrated import decode
 from polyproj.decoding.target import TargetLoss
 from polyproj.estimators.base import ScoringModel, is_observed
+from polyproj.estimators.labels import read_table
 from polyproj.losses.projection import ProjectionLoss
 from polyproj.sets.base import ConvexSet
 from polyproj.sets.batch import SetBatch
 from polyproj.sets.named.reals import Reals
 from polyproj.sets.named.unit_cube import UnitCube
-from polyproj.training.supervision import read_weights
+from polyproj.training.supervision import IN_MEMORY, read_weights
 
 BOXES = ("cube", "reals")
 
@@ -50,44 +51,41 @@ class Encoding:
     on_outside: str = "raise"
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class LabelModel(ScoringModel):
     """A model trained with the projection loss, on labels that a subclass encodes.
 
     Labels are read as floats, with NaN for the unobserved, before they are encoded.
     """
 
-    geometry: Geometry
-    target_loss: Any
-    outputs_: Any
-
-    def _keep_parameters(self, arguments: dict[str, Any]) -> None:
-        """Store a constructor's `locals()`: scikit-learn needs them all in each signature."""
-        for name, value in arguments.items():
-            if name != "self":
-                setattr(self, name, value)
+    geometry: Geometry = "euclidean"
+    target_loss: Any = None
 
     def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Train the model.
 
         Parameters
         ----------
-        X : array_like or sparse matrix of shape (n, n_features)
+        X : array_like, sparse matrix or Dask array of shape (n, n_features)
+            The rows of a Dask array stay on the workers; y and the weights come to this process.
         y : array_like of length n
             The labels, as the class describes them. NaN marks one that was not observed.
         sample_weight : array_like of shape (n,), optional
-            A weight of 2 is the same as a repeated row.
+            A weight of 2 is the same as a repeated example.
         """
         X = self._read_inputs(X, fitting=True)
+        if is_lazy(X):  # The encoding depends on all of the labels.
+            y, sample_weight = gathered(y), gathered(sample_weight)
         labels = self._read_truth(y, X.shape[0], fitting=True)
         weights = read_weights(sample_weight, len(labels))
         if not weights[is_observed(labels)].any():
             raise InputError("y contains NaN only, in the rows that have weight: give some labels")
         encoding = self._encode(labels, weights)
-        self.outputs_ = encoding.outputs
+        self.outputs_: Any = encoding.outputs
         self.target_loss_ = TargetLoss.of(encoding.outputs, encoding.target_loss)
         targets = encoding.targets.reshape(len(labels), encoding.hull.size)
         loss = _surrogate_loss(encoding, self.geometry)
-        self._train(X, targets, loss, weights, on_outside=encoding.on_outside)
+        self._train(X, targets, loss, weights, encoding.on_outside)
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -95,14 +93,14 @@ class LabelModel(ScoringModel):
         return self._predict(X)
 
     def predict_marginals(self, X: Any) -> NDArray[Any]:
-        """Return the estimate of each row's mean output, of shape (n, *outputs_.shape)."""
+        """Return the estimate of each example's mean output, of shape (n, *outputs_.shape)."""
         return self._predict_marginals(X)
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """Return minus the mean target loss, so that higher is better.
 
-        What was not observed is taken to agree with the prediction, and rows without any label
-        are left out.
+        What was not observed is taken to agree with the prediction, and examples without any
+        label are left out.
         """
         return self._score(X, y, sample_weight)
 
@@ -111,14 +109,22 @@ class LabelModel(ScoringModel):
         outputs: ConvexSet = self.outputs_
         return outputs
 
-    def _read_truth(self, y: Any, n_rows: int, *, fitting: bool = False) -> Floats:
+    def _read_truth(self, y: Any, n_examples: int, *, fitting: bool = False) -> Floats:
         if y is None:
             raise InputError("this estimator requires y to be passed, but the target y is None")
-        refuse_lazy(y, "y", "this estimator takes labels in memory, so .compute() it first")
+        refuse_lazy(y, "y", IN_MEMORY)
         labels = self._read_labels(y, fitting=fitting)
-        if len(labels) != n_rows:
-            raise InputError(f"y has {len(labels)} rows and X has {n_rows}: give as many of each")
+        if len(labels) != n_examples:
+            raise InputError(
+                f"y has {len(labels)} rows and X has {n_examples}: give as many of each"
+            )
         return labels
+
+    def _read_table(self, y: Any, form: str, *, fitting: bool) -> Floats:
+        """Read a y with a column for each label; `form` says what it should hold."""
+        table, names = read_table(y, None if fitting else self.classes_, form)
+        self.classes_: NDArray[Any] = names
+        return table
 
     def _decode(self, outputs: SetBatch, scores: Floats) -> NDArray[Any]:
         marginals = self._marginals(outputs, scores)
@@ -145,7 +151,7 @@ class LabelModel(ScoringModel):
         raise NotImplementedError
 
     def _losses(self, labels: Floats, predicted: Floats) -> Floats:
-        """Return the target loss of each row."""
+        """Return the target loss of each example."""
         raise NotImplementedError
 
 
@@ -176,8 +182,6 @@ def is_named(target_loss: Any, name: str) -> bool:
 
 
 def _surrogate_loss(encoding: Encoding, geometry: Geometry) -> ProjectionLoss:
-    if encoding.superset is None:
-        return ProjectionLoss(encoding.hull, geometry)
-    if np.isnan(encoding.targets).any():
+    if encoding.superset is not None and np.isnan(encoding.targets).any():
         return _SupersetLoss(encoding.superset, encoding.hull, geometry)
-    return ProjectionLoss(encoding.superset, geometry)
+    return ProjectionLoss(encoding.superset or encoding.hull, geometry)

@@ -1,21 +1,21 @@
 """The estimator for sets of labels."""
 
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
 from polyproj.core.arrays import Floats
 from polyproj.core.errors import InputError
-from polyproj.core.geometry import Geometry
 from polyproj.core.lazy import lazy_on_dask
-from polyproj.estimators import label_sets
 from polyproj.estimators.base import check_choice, check_number
 from polyproj.estimators.labelled import BOXES, Encoding, LabelModel, box, is_named
-from polyproj.estimators.labels import read_table, refuse_entries
+from polyproj.estimators.labels import refuse_entries
 from polyproj.sets.named.budget import Budget
 from polyproj.sets.named.label_counts import LabelCounts
 from polyproj.sets.polytope import Polytope
@@ -25,6 +25,7 @@ _FORM = "a column of 0 and 1 for each label (sklearn's MultiLabelBinarizer conve
 _LARGEST_F1_HULL = 64  # Entries. The general solver's cost grows much faster than the cube's.
 
 
+@dataclass(eq=False, repr=False)
 class MultilabelClassifier(ClassifierMixin, LabelModel):  # type: ignore[misc]
     """A model that predicts a set of labels, within limits on its size, for Hamming loss or F1.
 
@@ -68,40 +69,16 @@ class MultilabelClassifier(ClassifierMixin, LabelModel):  # type: ignore[misc]
     np.int64(2)
     """
 
-    min_labels: int
-    max_labels: int | str | None
-    project_on: str
-    on_outside: str
-    classes_: NDArray[Any]
+    min_labels: int = 0
+    max_labels: int | str | None = None
+    _: KW_ONLY
+    project_on: str = "auto"
+    on_outside: str = "auto"
 
     score = LabelModel.score  # Not the mixin's accuracy.
 
-    def __init__(
-        self,
-        min_labels: int = 0,
-        max_labels: int | str | None = None,
-        *,
-        project_on: str = "auto",
-        on_outside: str = "auto",
-        geometry: Geometry = "euclidean",
-        target_loss: Any = None,
-        alpha: float = 1e-3,
-        fit_intercept: bool = True,
-        kernel: Any = None,
-        gamma: float | None = None,
-        degree: int = 3,
-        coef0: float = 1.0,
-        tol: float | None = None,
-        max_iter: int | None = None,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self._keep_parameters(locals())
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output, tags.target_tags.single_output = True, False
         tags.classifier_tags.multi_class, tags.classifier_tags.multi_label = False, True
         return tags
 
@@ -123,7 +100,7 @@ class MultilabelClassifier(ClassifierMixin, LabelModel):  # type: ignore[misc]
         return np.asarray(np.clip(self._to_labels(marginals), 0, 1))
 
     def _read_labels(self, y: Any, *, fitting: bool) -> Floats:
-        labels, self.classes_ = read_table(y, None if fitting else self.classes_, _FORM)
+        labels = self._read_table(y, _FORM, fitting=fitting)
         refuse_entries(labels, (labels != 0) & (labels != 1) & ~np.isnan(labels), f"give {_FORM}")
         return labels
 
@@ -136,7 +113,7 @@ class MultilabelClassifier(ClassifierMixin, LabelModel):  # type: ignore[misc]
             return self._encode_with_counts(labels, weights)
         if (unlimited := box(self.project_on, budget.shape)) is not None:
             return Encoding(budget, labels, unlimited, None, self.target_loss)
-        labels = label_sets.nearest_completions(labels, *self._limits)
+        labels = _nearest_completions(labels, *self._limits)
         on_outside = self.on_outside
         if on_outside == "auto":
             on_outside = "project" if self.fit_intercept or self.alpha == 0 else "keep"
@@ -146,7 +123,7 @@ class MultilabelClassifier(ClassifierMixin, LabelModel):  # type: ignore[misc]
         check_number(self.min_labels, "min_labels", Integral, 0)
         upper: Any = self.max_labels
         if is_named(upper, "auto"):
-            upper = max(label_sets.usual_count(labels, weights), self.min_labels, 1)
+            upper = max(_usual_count(labels, weights), self.min_labels, 1)
         elif upper is not None:
             check_number(upper, "max_labels, unless it is 'auto' or None,", Integral, 1)
         if self.min_labels > min(upper or np.inf, labels.shape[1]):
@@ -168,7 +145,7 @@ class MultilabelClassifier(ClassifierMixin, LabelModel):  # type: ignore[misc]
         outputs = LabelCounts(n_labels, sorted(counts - {0})) if lower and 0 in counts else encoded
         hull: Polytope = encoded
         if np.isnan(labels).any():
-            hull, targets = label_sets.with_plain_labels(encoded, labels)
+            hull, targets = _with_plain_labels(encoded, labels)
         else:
             targets = encoded.from_labels(labels).astype(np.float64)
         is_large = self.project_on == "auto" and encoded.size > _LARGEST_F1_HULL
@@ -194,5 +171,52 @@ class MultilabelClassifier(ClassifierMixin, LabelModel):  # type: ignore[misc]
     def _losses(self, labels: Floats, predicted: Floats) -> Floats:
         truth = np.where(np.isnan(labels), predicted, labels)
         if self._has_counts:
-            return label_sets.f1_losses(truth, predicted)
+            return _f1_losses(truth, predicted)
         return np.asarray(self.target_loss_(truth, predicted))
+
+
+def _usual_count(labels: Floats, weights: Floats) -> int:
+    """Return the mean number of labels plus its standard deviation, rounded.
+
+    An unobserved label counts as a coin that comes up as often as that label does elsewhere.
+    """
+    unobserved, on = np.isnan(labels), labels == 1
+    rates = (weights @ on) / np.maximum(weights @ ~unobserved, np.finfo(np.float64).tiny)
+    counts = on.sum(axis=1) + unobserved @ rates
+    mean = np.average(counts, weights=weights)
+    squares = (counts - mean) ** 2 + unobserved @ (rates * (1 - rates))
+    return round(float(mean + np.sqrt(np.average(squares, weights=weights))))
+
+
+def _nearest_completions(labels: Floats, lower: int, upper: int) -> Floats:
+    """Fill in the rows that break the limits however they are completed, to break them least."""
+    unobserved = np.isnan(labels)
+    too_many = (labels == 1).sum(axis=1, keepdims=True) > upper
+    too_few = (labels != 0).sum(axis=1, keepdims=True) < lower
+    return np.where(unobserved & (too_many | too_few), too_few, labels)
+
+
+def _with_plain_labels(label_counts: LabelCounts, labels: Floats) -> tuple[Polytope, Floats]:
+    """Return the set with the 0/1 labels appended to its entries, and partial rows encoded in it.
+
+    That a label is on, with the count unknown, fixes no entry of `LabelCounts`, only a sum.
+    """
+    system, n_labels = label_counts._linear_system(), label_counts.n_labels
+    identity, zeros = sparse.eye_array(n_labels), np.zeros(n_labels)
+    sums = sparse.kron(identity, np.ones((1, label_counts.shape[1])))
+    extended = Polytope.from_matrices(
+        sparse.block_array([[system.matrix, None], [sums, -identity]], format="csr"),
+        np.concatenate([system.row_lower, zeros]),
+        np.concatenate([system.row_upper, zeros]),
+    )
+    counts = label_counts._column_counts
+    fewest, most = ((rows.sum(axis=1)[:, None, None]) for rows in (labels == 1, labels != 0))
+    possible = (labels != 0)[:, :, None] & (fewest <= counts) & (counts <= most)
+    by_count = np.where(possible & (fewest < most), np.nan, possible)
+    return extended, np.hstack([by_count.reshape(len(labels), -1), labels])
+
+
+def _f1_losses(labels: Floats, predicted: Floats) -> Floats:
+    """Return 1 − F1 for each row, whatever its count; two empty sets agree."""
+    total = (labels + predicted).sum(axis=1)
+    return np.asarray(np.abs(labels - predicted).sum(axis=1) / np.maximum(total, 1))

@@ -1,25 +1,25 @@
 """The estimator for ordered classes."""
 
-import warnings
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from polyproj.core.arrays import Floats, as_numbers
-from polyproj.core.errors import InputError
+from polyproj.core.errors import InputError, warn
 from polyproj.core.frames import is_default
-from polyproj.core.geometry import Geometry
 from polyproj.core.lazy import lazy_on_dask
 from polyproj.dsl.axes import preview
 from polyproj.estimators.base import check_choice
 from polyproj.estimators.labelled import BOXES, Encoding, box
 from polyproj.estimators.labels import read_categories, read_column
-from polyproj.estimators.one_class import ClassModel
+from polyproj.estimators.multiclass import ClassModel
 from polyproj.oracles.projection import project
 from polyproj.sets.named.order_simplex import OrderSimplex
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class OrdinalClassifier(ClassModel):
     """A classifier for grades, ratings and stages, which by default predicts the median class.
 
@@ -38,10 +38,7 @@ class OrdinalClassifier(ClassModel):
         By default the absolute error: the difference of plain numbers, or the number of steps
         along `classes` or the categories. A matrix holds costs ``[true, predicted]``.
     sort_classes : bool, optional
-        Whether `classes_` and the columns of probabilities are sorted, as scikit-learn's scorers,
-        calibration and ensembles assume. By default they are not, and unsorted columns come with
-        a warning, which False silences. If True, the model and its costs keep the order of
-        `classes`, and a y of 0, 1, … is read as those tools number it: in sorted order.
+        As in `MulticlassClassifier`.
     alpha, fit_intercept, kernel, gamma, degree, coef0, tol, max_iter, warm_start, n_jobs, verbose
         As in `StructuredPredictor`, whose fitted attributes this has too.
 
@@ -61,29 +58,7 @@ class OrdinalClassifier(ClassModel):
     ['severe', 'critical']
     """
 
-    project_on: str
-
-    def __init__(
-        self,
-        classes: ArrayLike | None = None,
-        *,
-        project_on: str = "order-simplex",
-        geometry: Geometry = "euclidean",
-        target_loss: Any = None,
-        sort_classes: bool | None = None,
-        alpha: float = 1e-3,
-        fit_intercept: bool = True,
-        kernel: Any = None,
-        gamma: float | None = None,
-        degree: int = 3,
-        coef0: float = 1.0,
-        tol: float | None = None,
-        max_iter: int | None = None,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self._keep_parameters(locals())
+    project_on: str = "order-simplex"
 
     def predict_proba(self, X: Any) -> NDArray[Any]:
         """Return the probabilities of `classes_`, of shape (n, n_classes)."""
@@ -117,10 +92,9 @@ class OrdinalClassifier(ClassModel):
                 "classes=[lowest, ..., highest], or make y an ordered categorical"
             )
         if self.sort_classes and is_default(classes.tolist()):
-            warnings.warn(
+            warn(
                 "y is numbered from 0, and that is taken for its order: if a scikit-learn tool has "
-                "renumbered an ordered categorical, pass classes=[lowest, ..., highest]",
-                stacklevel=7,
+                "renumbered an ordered categorical, pass classes=[lowest, ..., highest]"
             )
         return classes
 

@@ -1,18 +1,17 @@
 """The estimator for rankings of a fixed set of labels."""
 
-import warnings
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from polyproj.core.arrays import Floats
-from polyproj.core.errors import InputError
-from polyproj.core.geometry import Geometry
+from polyproj.core.errors import InputError, warn
 from polyproj.estimators import rankings
 from polyproj.estimators.base import check_choice
 from polyproj.estimators.labelled import BOXES, Encoding, LabelModel, box, is_named
-from polyproj.estimators.labels import read_table, refuse_entries
+from polyproj.estimators.labels import refuse_entries
 from polyproj.sets.base import ConvexSet
 from polyproj.sets.named.birkhoff import Birkhoff
 from polyproj.sets.named.pairwise_orders import PairwiseOrders
@@ -23,6 +22,7 @@ _SETS = ("birkhoff", "row-stochastic", *BOXES, "permutahedron")
 _FORM = "each label's rank, in its column (ranks_from_orderings converts lists and 'b>a>c')"
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class LabelRanker(LabelModel):
     """A model that ranks a fixed set of labels for each example.
 
@@ -65,32 +65,10 @@ class LabelRanker(LabelModel):
             [0. , 0.5, 0.5]]])
     """
 
-    project_on: str
-    classes_: NDArray[Any]
-
-    def __init__(
-        self,
-        *,
-        project_on: str = "birkhoff",
-        geometry: Geometry = "euclidean",
-        target_loss: Any = None,
-        alpha: float = 1e-3,
-        fit_intercept: bool = True,
-        kernel: Any = None,
-        gamma: float | None = None,
-        degree: int = 3,
-        coef0: float = 1.0,
-        tol: float | None = None,
-        max_iter: int | None = None,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self._keep_parameters(locals())
+    project_on: str = "birkhoff"
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output, tags.target_tags.single_output = True, False
         tags.target_tags.positive_only = True
         return tags
 
@@ -99,7 +77,7 @@ class LabelRanker(LabelModel):
         return self._decision_function(X)
 
     def _read_labels(self, y: Any, *, fitting: bool) -> Floats:
-        ranks, self.classes_ = read_table(y, None if fitting else self.classes_, _FORM)
+        ranks = self._read_table(y, _FORM, fitting=fitting)
         remedy = "a rank is finite and at least 0, or NaN for an unranked label"
         refuse_entries(ranks, np.isinf(ranks) | (ranks < 0), remedy)
         return ranks
@@ -161,7 +139,4 @@ def _check_order_survives(ranks: Floats, targets: Floats) -> None:
             )
         raise InputError(f"no row of y fixes a label's place, as this encoding needs: {remedy}")
     if n_lost := int((is_blank & has_order).sum()):
-        warnings.warn(
-            f"{n_lost} rows of y fix no label's place, so this encoding ignores them: {remedy}",
-            stacklevel=4,
-        )
+        warn(f"{n_lost} rows of y fix no label's place, so this encoding ignores them: {remedy}")

@@ -1,37 +1,42 @@
 """The estimator for any set of outputs."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from polyproj.core.arrays import Floats
-from polyproj.core.errors import InputError
+from polyproj.core.errors import InputError, OutsideSetError, reporting_examples
 from polyproj.core.geometry import Geometry, check_geometry
 from polyproj.core.lazy import is_lazy, refuse_options
 from polyproj.decoding.calibrated import decode
 from polyproj.decoding.target import TargetLoss
 from polyproj.estimators.base import ScoringModel, check_choice
-from polyproj.estimators.held_out import completed_towards, require_same_range
 from polyproj.losses.base import SurrogateLoss
-from polyproj.losses.compositional import CompositionalLoss
 from polyproj.losses.crf import CRFLoss
 from polyproj.losses.margin import HingeLoss, PerceptronLoss
-from polyproj.losses.projection import ProjectionLoss
+from polyproj.losses.projection import CompositionalLoss, ProjectionLoss
+from polyproj.losses.targets import targets_inside
 from polyproj.oracles.maximization import argmax
+from polyproj.oracles.projection import project_flat
 from polyproj.sets.base import ConvexSet, check_is_set
 from polyproj.sets.batch import SetBatch, Sets, read_sets
 from polyproj.sets.named.reals import Reals
+from polyproj.sets.outputs import is_binary
 from polyproj.training.supervision import (
     read_output_sets,
     read_targets,
     require_encoding,
 )
 
-_SURROGATES = ("projection", "squared", "compositional", "crf", "hinge", "perceptron")
+_MARGINS = ("hinge", "perceptron")
+_SURROGATES = ("projection", "squared", "compositional", "crf", *_MARGINS)
 _DECODINGS = ("auto", "calibrated", "map")
+_ROUNDING = 1e-2
 
 
+@dataclass(eq=False, repr=False)
 class StructuredPredictor(ScoringModel):
     """A linear or kernel model whose every prediction is one of a set's outputs.
 
@@ -59,7 +64,7 @@ class StructuredPredictor(ScoringModel):
     gamma, degree, coef0
         The kernel's parameters, as in `sklearn.metrics.pairwise`.
     on_outside : {"raise", "drop", "project", "keep"}
-        What happens to training rows outside the loss's set. "project" replaces each with the
+        What happens to training examples outside the loss's set. "project" replaces each with the
         nearest point of the set.
     decoding : {"auto", "calibrated", "map"}
         "calibrated" is ``decode(outputs, marginals, target_loss)`` and "map" is
@@ -102,58 +107,20 @@ class StructuredPredictor(ScoringModel):
     True
     """
 
+    outputs: ConvexSet
+    _: KW_ONLY
+    project_on: ConvexSet | None = None
+    geometry: Geometry = "euclidean"
+    surrogate: str = "projection"
+    target_loss: Any = None
+    on_outside: str = "raise"
+    decoding: str = "auto"
+    random_state: Any = 0
+
     # Under metadata routing, `sets` reaches these methods without being asked for.
     __metadata_request__fit: ClassVar = {"sets": True}
     __metadata_request__predict: ClassVar = {"sets": True}
     __metadata_request__score: ClassVar = {"sets": True}
-
-    def __init__(
-        self,
-        outputs: ConvexSet,
-        *,
-        project_on: ConvexSet | None = None,
-        geometry: Geometry = "euclidean",
-        surrogate: str = "projection",
-        target_loss: Any = None,
-        alpha: float = 1e-3,
-        fit_intercept: bool = True,
-        kernel: Any = None,
-        gamma: float | None = None,
-        degree: int = 3,
-        coef0: float = 1.0,
-        on_outside: str = "raise",
-        decoding: str = "auto",
-        tol: float | None = None,
-        max_iter: int | None = None,
-        warm_start: bool = False,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.outputs = outputs
-        self.project_on = project_on
-        self.geometry = geometry
-        self.surrogate = surrogate
-        self.target_loss = target_loss
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.kernel = kernel
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.on_outside = on_outside
-        self.decoding = decoding
-        self.tol = tol
-        self.max_iter = max_iter
-        self.warm_start = warm_start
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output, tags.target_tags.single_output = True, False
-        return tags
 
     def fit(
         self,
@@ -175,9 +142,9 @@ class StructuredPredictor(ScoringModel):
             Encoded outputs, or any points of the set; NaN marks an unobserved entry. If the set
             has names, the columns of a table are matched to them.
         sample_weight : array_like of shape (n,), optional
-            A weight of 2 is the same as a repeated row.
+            A weight of 2 is the same as a repeated example.
         sets : list of ConvexSet, optional
-            Each row's own outputs, among `outputs`. The loss uses them too, unless `project_on`
+            Each example's outputs, among `outputs`. The loss uses them too, unless `project_on`
             is given. The model does not keep them: the other methods take their own `sets`.
         Y : array_like, optional
             Another name for `y`.
@@ -188,23 +155,13 @@ class StructuredPredictor(ScoringModel):
         if self.target_loss is not None:  # A wrong one should fail before training, not after.
             built = TargetLoss.of(self.outputs, self.target_loss)
             self._built_target_loss = (self.outputs, self.target_loss, built)
-        if is_lazy(X):
-            loss = self._surrogate_loss(read_sets(self.outputs))
-            is_margin = isinstance(loss, HingeLoss | PerceptronLoss)
-            refuse_options(sets=sets, **{f"surrogate={self.surrogate!r}": is_margin})
-            self._train_on_dask(X, Y, self.outputs, loss, sample_weight, self.on_outside)
-            return self
         X = self._read_inputs(X, fitting=True)
+        if is_lazy(X):
+            is_margin = self.surrogate in _MARGINS
+            refuse_options(sets=sets, **{f"surrogate={self.surrogate!r}": is_margin})
         loss = self._surrogate_loss(read_output_sets(sets, self.outputs, X.shape[0]))
-        targets = read_targets(Y, self.outputs, X.shape[0])
-        self._train(
-            X,
-            targets,
-            loss,
-            sample_weight,
-            on_outside=self.on_outside,
-            random_state=self.random_state,
-        )
+        targets = read_targets(Y, self.outputs, X.shape[0], may_be_lazy=is_lazy(X))
+        self._train(X, targets, loss, sample_weight, self.on_outside)
         self.loss_ = self._loss_on(read_sets(self.outputs))
         return self
 
@@ -213,14 +170,14 @@ class StructuredPredictor(ScoringModel):
         return self._decision_function(X)
 
     def predict_marginals(self, X: Any, *, sets: Sets | None = None) -> NDArray[Any]:
-        """Return the estimate of each row's mean output, of shape (n, *outputs.shape).
+        """Return the estimate of each example's mean output, of shape (n, *outputs.shape).
 
         The hinge and the perceptron estimate no mean: for them it is the best-scoring output.
         """
         return self._predict_marginals(X, sets=sets)
 
     def predict(self, X: Any, *, sets: Sets | None = None) -> NDArray[Any]:
-        """Return for each row one of `outputs`, or of its item of `sets`: (n, *outputs.shape)."""
+        """Return for each example one of `outputs`, or of its `sets`: (n, *outputs.shape)."""
         return self._predict(X, sets=sets)
 
     def score(
@@ -250,13 +207,13 @@ class StructuredPredictor(ScoringModel):
             return argmax(outputs, self._shaped(scores))
         return decode(outputs, self._marginals(outputs, scores), self._target_loss())
 
-    def _read_truth(self, y: Any, n_rows: int) -> NDArray[Any]:
-        return read_targets(y, self.outputs, n_rows)
+    def _read_truth(self, y: Any, n_examples: int) -> NDArray[Any]:
+        return np.asarray(read_targets(y, self.outputs, n_examples))
 
     def _prediction_losses(self, truth: NDArray[Any], predictions: NDArray[Any]) -> Floats:
         if self.on_outside == "raise":
-            require_same_range(truth, self.outputs)
-        truth = completed_towards(truth, predictions.reshape(truth.shape), self.outputs)
+            _require_same_range(truth, self.outputs)
+        truth = _completed_towards(truth, predictions.reshape(truth.shape), self.outputs)
         return np.asarray(self._target_loss()(self._shaped(truth), predictions))
 
     def _marginals(self, outputs: SetBatch, scores: Floats) -> Floats:
@@ -289,7 +246,7 @@ class StructuredPredictor(ScoringModel):
             return CompositionalLoss(convex_set)
         if self.surrogate == "crf":
             return CRFLoss(convex_set)
-        if self.surrogate == "hinge":  # Every row has the target loss of `outputs`.
+        if self.surrogate == "hinge":  # Every example has the target loss of `outputs`.
             return HingeLoss(convex_set[0], self._target_loss())._on(convex_set)
         return PerceptronLoss(convex_set)
 
@@ -303,3 +260,33 @@ def _either(y: Any, Y: Any) -> Any:
     if y is not None and Y is not None:
         raise InputError("y and Y are two names for the targets: pass only one")
     return Y if y is None else y
+
+
+def _require_same_range(targets: NDArray[Any], outputs: ConvexSet) -> None:
+    """Refuse labels such as ±1 for 0/1 outputs: their loss could beat a perfect prediction's."""
+    refused = (targets < -_ROUNDING) | (targets > 1 + _ROUNDING)
+    if refused.any() and is_binary(outputs):
+        row, column = np.argwhere(refused)[0]
+        raise OutsideSetError(
+            f"Y has {targets[row, column]:g}, but outputs hold only 0 and 1: encode it as they are",
+            row=int(row),
+        )
+
+
+def _completed_towards(
+    targets: NDArray[Any], predictions: NDArray[Any], outputs: ConvexSet
+) -> NDArray[Any]:
+    """Fill in NaN with the point of the set that is nearest to the prediction.
+
+    A row that no point of the set agrees with takes the prediction's own entries.
+    """
+    partial = np.flatnonzero(np.isnan(targets).any(axis=1))
+    if not len(partial):
+        return targets
+    pinned = targets.astype(np.float64)
+    truth = np.where(np.isnan(pinned), predictions, pinned)
+    with reporting_examples(partial):
+        rows = partial[targets_inside(read_sets(outputs), pinned[partial], pinned.dtype)]
+    with reporting_examples(rows):
+        truth[rows] = project_flat(outputs, truth[rows], "euclidean", pinned=pinned[rows]).points
+    return truth

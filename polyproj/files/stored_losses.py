@@ -2,14 +2,12 @@
 
 from typing import Any
 
-from polyproj.decoding.affine import AffineOffset, F1Costs, Parts, RankCosts
+from polyproj.decoding.affine import AffineOffset, F1Costs, Parts, RankCosts, TokenCosts
 from polyproj.decoding.target import TargetLoss, bound_loss
-from polyproj.decoding.tokens import TokenCosts
 from polyproj.files.records import Kind, attributes
-from polyproj.losses.compositional import CompositionalLoss
 from polyproj.losses.crf import CRFLoss
 from polyproj.losses.margin import HingeLoss, PerceptronLoss
-from polyproj.losses.projection import ProjectionLoss
+from polyproj.losses.projection import CompositionalLoss, ProjectionLoss
 
 
 def _build_target_loss(V: Any, b: Any, c: Any, shape: Any, **about: str) -> TargetLoss:

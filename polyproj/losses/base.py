@@ -10,16 +10,19 @@ from numpy.typing import ArrayLike, NDArray
 
 from polyproj.core.arrays import Batch, Bools, Floats, Ints
 from polyproj.core.errors import InputError, OutsideSetError, reporting_examples
-from polyproj.losses.attainable import attainable, nearest_attainable, require_attained
 from polyproj.losses.classes import by_name, encoded, encoded_for_each
 from polyproj.losses.targets import (
     allowance,
+    attainable,
     check_entries,
     keeping_precision,
+    nearest_attainable,
+    require_attained,
     require_targets_inside,
     targets_inside,
     unrounded,
 )
+from polyproj.oracles.argmax_methods import argmax_flat
 from polyproj.oracles.projection import project_flat
 from polyproj.sets.batch import SetBatch, Sets, read_sets
 
@@ -197,6 +200,9 @@ class LossOverOutputs(SurrogateLoss):
             scale = 1.0 + np.abs(floors) + sizes.sum(axis=1, where=np.isfinite(sizes))
             slack = _AMPLIFICATION * allowance(targets.dtype)[0] * scale
             require_attained(~(values < floors - slack), _REMEDY)
+
+    def _marginals(self, scores: Floats) -> Floats:
+        return argmax_flat(self._sets, scores)
 
     def _floors(self, targets: Floats) -> Floats:
         """Return the least that the loss can be, if each target is an average of outputs."""

@@ -37,9 +37,6 @@ class PerceptronLoss(LossOverOutputs):
         gradients = self._marginals(scores) - targets
         return Evaluation(score_gap(self._sets, scores, gradients), gradients)
 
-    def _marginals(self, scores: Floats) -> Floats:
-        return argmax_flat(self._sets, scores)
-
 
 class HingeLoss(LossOverOutputs):
     """The structured hinge loss: the maximum over outputs ŷ of L(ŷ, y) + ⟨θ, ŷ − y⟩.
@@ -86,10 +83,8 @@ class HingeLoss(LossOverOutputs):
             return found
         other = self._against(*self._most_violating(shrunk, targets), scores, targets)
         better = other.values > found.values
-        found.values[better], found.gradients[better] = (
-            other.values[better],
-            other.gradients[better],
-        )
+        found.values[better] = other.values[better]
+        found.gradients[better] = other.gradients[better]
         return found
 
     def _against(
@@ -120,6 +115,3 @@ class HingeLoss(LossOverOutputs):
     def _margins(self, outputs: Floats, targets: Floats) -> Floats:
         products: Floats = np.einsum("ij,ij->i", outputs, self.target_loss.costs(targets))
         return products + self.target_loss._offset(targets)
-
-    def _marginals(self, scores: Floats) -> Floats:
-        return argmax_flat(self._sets, scores)

@@ -1,4 +1,4 @@
-"""The Fenchel-Young loss of a projection."""
+"""The losses of a projection: its Fenchel-Young loss, and its squared error."""
 
 from typing import Any
 
@@ -10,8 +10,10 @@ from polyproj.core.geometry import Geometry, check_geometry, regularizer
 from polyproj.losses.base import Evaluation, SurrogateLoss
 from polyproj.losses.inner_product import score_gap
 from polyproj.losses.slopes import slopes
+from polyproj.oracles.derivative import multiply
 from polyproj.oracles.projection import project_flat
 from polyproj.sets.batch import Sets
+from polyproj.solvers.derivatives.projected import Projected
 
 _RAREST = 1e-8  # Under KL, the frequency at which the intercept of an unseen label starts.
 _ROUNDED_ZERO = -1e-6
@@ -117,3 +119,38 @@ class ProjectionLoss(SurrogateLoss):
                 "correct the target, or use geometry='euclidean'",
                 row=int(np.argmax(negative)),
             )
+
+
+class CompositionalLoss(SurrogateLoss):
+    """The loss ½‖u − y‖², with u the Euclidean projection of the scores.
+
+    It is not convex, and it is flat wherever u is a vertex, right or wrong. `ProjectionLoss`
+    bounds it from above and has neither fault.
+
+    Parameters
+    ----------
+    convex_set : ConvexSet or list of ConvexSet
+    check_targets : bool
+        Whether a target outside the set raises `OutsideSetError`.
+
+    Examples
+    --------
+    >>> import numpy as np, polyproj as pp
+    >>> pp.CompositionalLoss(pp.Simplex(3))([[0.8, 0.4, -1.0], [-9.0, 9.0, 0.0]], [1, 0, 0])
+    array([0.09, 1.  ])
+    """
+
+    def _evaluate(self, scores: Floats, targets: Floats, warm: Any = None) -> Evaluation:
+        points, residual, state = project_flat(self._sets, scores, "euclidean", warm=warm)
+        errors = points - targets
+        gradients = multiply(self._sets, Projected(scores, points, residual, errors, "euclidean"))
+        return Evaluation(regularizer(errors, "euclidean"), gradients, points, state)
+
+    def _marginals(self, scores: Floats) -> Floats:
+        return project_flat(self._sets, scores, "euclidean").points
+
+    def _curvatures(self, marginals: Floats) -> Floats:
+        return slopes(self._sets, marginals, "euclidean")
+
+    def _scores_predicting(self, point: Floats) -> Floats:
+        return point

@@ -10,8 +10,7 @@ except ModuleNotFoundError as error:
         "polyproj.plot needs matplotlib: pip install 'polyproj[plot]'", name="matplotlib"
     ) from error
 
-from polyproj.plot.bars import comparison
-from polyproj.plot.heat_map import marginals
+from polyproj.plot.charts import comparison, marginals
 from polyproj.plot.landscapes import loss_contours, loss_curves
 from polyproj.plot.scenes import sets
 

@@ -25,7 +25,7 @@ from polyproj.plot.canvas import (
     short_title,
 )
 from polyproj.plot.outlines import whole_outline
-from polyproj.plot.regions import draw_region, frame, landmarks, window_around
+from polyproj.plot.scenes import draw_region, frame, landmarks, window_around
 from polyproj.sets.base import ConvexSet, check_is_set
 
 Loss = ConvexSet | SurrogateLoss

@@ -16,7 +16,6 @@ from polyproj.core.chunks import small_chunks
 from polyproj.sets.batch import SetBatch
 from polyproj.training.features import Features, FeatureSpace
 from polyproj.training.objective import Objective, Sums
-from polyproj.training.whitening import Whitening
 
 _LEVEL_RANGE = (1e-10, 1e10)
 _MOST_ENTRIES = 2**24
@@ -27,6 +26,54 @@ _OWN_DAMPING, _COMMON_DAMPING = 0.1, 1e-2
 # Costs, in floating-point operations, by which the Hessians are refreshed as often as pays.
 _ORACLE_COST, _CALL_COST = 600, 1e7
 _FEWEST_STEPS = 5
+# Whitening costs the cube of the number of features; where that cannot pay, each is only scaled.
+_MOST_WHITENED = 2000
+_CHEAPLY_WHITENED = 600
+_JITTER = 1e-11  # Keeps collinear features solvable when alpha is 0.
+
+
+class Whitening:
+    """A basis of the parameters in which both the covariance and the penalty are diagonal.
+
+    In it, neither the units of the features nor their correlations matter.
+
+    Attributes
+    ----------
+    spread, ridge : ndarray of shape (n_used + 1, 1)
+        Those two diagonals.
+    """
+
+    def __init__(self, features: FeatureSpace, alpha: float) -> None:
+        variances = features.variances()[features.used]
+        varies = variances > 0  # The others keep a coefficient of 0.
+        self._scale = np.zeros((len(variances), 1))
+        self._scale[varies, 0] = 1.0 / np.sqrt(variances[varies] + alpha)
+        self._basis: Floats | None = None
+        spread = variances * self._scale[:, 0] ** 2
+        if len(variances) <= min(_MOST_WHITENED, max(_CHEAPLY_WHITENED, 2 * features.n_examples)):
+            covariance = self._scale * features.covariance() * self._scale.T
+            total = covariance + np.diag(1.0 - spread + _JITTER)
+            try:
+                spread, self._basis = linalg.eigh(covariance, total, check_finite=False)
+            except linalg.LinAlgError:  # Rounding spoilt the covariance: scaling is still valid.
+                self._basis = None
+        spread = np.clip(spread, 0.0, 1.0)
+        self.spread: Floats = np.append(spread, 1.0)[:, None]
+        self.ridge: Floats = np.append(1.0 - spread, 0.0)[:, None]
+
+    def parameters(self, coordinates: Floats) -> Floats:
+        """Return the parameters that have these coordinates."""
+        rotated = coordinates[:-1] if self._basis is None else self._basis @ coordinates[:-1]
+        return np.vstack([self._scale * rotated, coordinates[-1]])
+
+    def gradient(self, gradient: Floats) -> Floats:
+        """Turn a gradient in the parameters into one in the coordinates."""
+        scaled = self._scale * gradient[:-1]
+        return np.vstack([scaled if self._basis is None else self._basis.T @ scaled, gradient[-1]])
+
+    def matrix(self) -> Floats:
+        """Return what multiplies centred features to give them as the coordinates see them."""
+        return np.diag(self._scale[:, 0]) if self._basis is None else self._scale * self._basis
 
 
 class Curvature(Whitening):
@@ -34,7 +81,7 @@ class Curvature(Whitening):
 
     def __init__(self, objective: Objective, features: FeatureSpace) -> None:
         super().__init__(features, objective.score_map.alpha)
-        self._objective, self._n_examples = objective, features.n_rows
+        self._objective, self._n_examples = objective, features.n_examples
         self._level: float = 1.0
         self._inverses: Floats | None = None
         self._normals = np.zeros((objective.size, 0))
@@ -56,8 +103,7 @@ class Curvature(Whitening):
 
     def solve(self, gradient: Floats) -> Floats:
         """Apply the inverse of the model."""
-        spread: Floats = self.spread
-        ridge: Floats = self.ridge
+        spread, ridge = self.spread, self.ridge
         if self._inverses is None:
             return gradient / (self._level * spread + ridge)
         # The loss is flat across the set's equalities, where these would see it curve.
@@ -93,25 +139,25 @@ def _hessian_sums(objective: Any, parameters: Floats, basis: Floats) -> Sums:
     features, width = objective.score_map.features, len(parameters)
     hessians, means = np.zeros((objective.size, width, width)), np.zeros(objective.size)
     n_curved = 0.0
-    for rows in objective.score_map.chunks():
-        weights, curvatures = features.weights[rows], objective.curvatures(parameters, rows)
+    for chunk in objective.score_map.chunks():
+        weights, curvatures = features.weights[chunk], objective.curvatures(parameters, chunk)
         means += weights @ curvatures
         curved = curvatures > _SLIGHT
         n_curved += weights @ curved.sum(axis=1)
         roots = np.sqrt(curvatures * curved * weights[:, None])
-        _accumulate(hessians, roots, features, basis, rows.start)
+        _accumulate(hessians, roots, features, basis, chunk.start)
     return hessians, means, n_curved
 
 
 def _accumulate(
-    hessians: Floats, roots: Floats, features: Features, basis: Floats, first_row: int
+    hessians: Floats, roots: Floats, features: Features, basis: Floats, first: int
 ) -> None:
-    """Add to each score's Hessian the examples from `first_row` on, scaled by its `roots`."""
-    for rows in small_chunks(len(roots), hessians.shape[1], at_least=1024):
-        own = features.matrix[first_row + rows.start : first_row + rows.stop]
+    """Add to each score's Hessian the examples from `first` on, scaled by its `roots`."""
+    for chunk in small_chunks(len(roots), hessians.shape[1], at_least=1024):
+        own = features.matrix[first + chunk.start : first + chunk.stop]
         whitened = own @ basis - features.offset @ basis
         examples = np.column_stack([whitened, np.full(len(whitened), features.fit_intercept)])
-        for hessian, scales in zip(hessians, roots[rows].T, strict=True):
+        for hessian, scales in zip(hessians, roots[chunk].T, strict=True):
             curved = np.flatnonzero(scales)
             scaled = examples[curved] * scales[curved, None]
             hessian += scaled.T @ scaled

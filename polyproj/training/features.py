@@ -17,9 +17,9 @@ _LARGEST_FEATURE = 1e150  # Its square is finite.
 
 @dataclass(frozen=True)
 class Summary:
-    """What centring needs to know of some rows: their weight, and each feature's mean and range."""
+    """What centring needs of some examples: their weight, and each feature's mean and range."""
 
-    n_rows: int
+    n_examples: int
     weight: float
     mean: Floats
     lowest: Floats
@@ -28,7 +28,7 @@ class Summary:
 
     @classmethod
     def of(cls, X: Any, weights: Floats) -> "Summary":
-        """Summarise one or more rows."""
+        """Summarise one or more examples."""
         is_sparse = sparse.issparse(X)
         matrix = _canonical(X) if is_sparse else X
         lowest, highest = matrix.min(axis=0), matrix.max(axis=0)
@@ -41,10 +41,10 @@ class Summary:
 
     @classmethod
     def joined(cls, parts: Sequence["Summary"]) -> "Summary":
-        """Summarise the rows of several summaries."""
+        """Summarise the examples of several summaries."""
         weights = [part.weight for part in parts]
         return cls(
-            sum(part.n_rows for part in parts),
+            sum(part.n_examples for part in parts),
             sum(weights),
             np.average([part.mean for part in parts], axis=0, weights=weights),
             np.min([part.lowest for part in parts], axis=0),
@@ -54,7 +54,7 @@ class Summary:
 
 
 class FeatureSpace(ABC):
-    """The moments of the features, wherever their rows are.
+    """The moments of the features, wherever the examples are.
 
     Attributes
     ----------
@@ -65,7 +65,7 @@ class FeatureSpace(ABC):
     """
 
     def __init__(self, whole: Summary, *, fit_intercept: bool) -> None:
-        self.n_rows, self.n_features = whole.n_rows, len(whole.mean)
+        self.n_examples, self.n_features = whole.n_examples, len(whole.mean)
         self.fit_intercept, self.is_sparse = fit_intercept, whole.is_sparse
         is_empty = whole.is_sparse & (whole.lowest == 0) & (whole.highest == 0)
         is_empty[0] &= not is_empty.all()  # The optimisers need a column.
@@ -84,17 +84,17 @@ class FeatureSpace(ABC):
 
 
 class Features(FeatureSpace):
-    """A matrix X, with a weight for each row.
+    """A matrix X, with a weight for each example.
 
     If X is a part of a `whole`, that gives the centre and the total weight, and moments are this
     part's terms in those of the whole.
 
     Attributes
     ----------
-    matrix : ndarray or csr_array of shape (n_rows, n_used)
+    matrix : ndarray or csr_array of shape (n_examples, n_used)
     offset : ndarray of shape (n_used,)
         The centred features are ``matrix - offset``. It is 0 unless the matrix is sparse.
-    weights : ndarray of shape (n_rows,)
+    weights : ndarray of shape (n_examples,)
         Over the whole, they sum to 1.
     """
 
@@ -103,7 +103,7 @@ class Features(FeatureSpace):
     ) -> None:
         whole = whole or Summary.of(X, weights)
         super().__init__(whole, fit_intercept=fit_intercept)
-        self.n_rows = X.shape[0]
+        self.n_examples = X.shape[0]
         self.weights, self.is_sparse = weights / whole.weight, sparse.issparse(X)
         self.offset = self.mean * self.is_sparse
         if self.is_sparse:
@@ -119,7 +119,7 @@ class Features(FeatureSpace):
         columns = self.matrix.indices
         weights = np.repeat(self.weights, np.diff(self.matrix.indptr))
         squares = weights * (self.matrix.data - self.offset[columns]) ** 2
-        has_zeros = np.bincount(columns, minlength=self.n_used) < self.n_rows
+        has_zeros = np.bincount(columns, minlength=self.n_used) < self.n_examples
         stored_weight = np.bincount(columns, weights, self.n_used)
         zeros_weight = has_zeros * np.maximum(self.weights.sum() - stored_weight, 0)
         stored = np.bincount(columns, squares, self.n_used)
@@ -133,8 +133,8 @@ class Features(FeatureSpace):
             self.offset, self.offset * self.weights.sum() / 2 - self.weights @ self.matrix
         )
         moments = shift + shift.T
-        for rows in small_chunks(self.n_rows, self.n_used, at_least=4096):
-            scaled = self.matrix[rows] * np.sqrt(self.weights[rows, None])
+        for chunk in small_chunks(self.n_examples, self.n_used, at_least=4096):
+            scaled = self.matrix[chunk] * np.sqrt(self.weights[chunk, None])
             product = scaled.T @ scaled
             moments += product.toarray() if self.is_sparse else product
         return moments

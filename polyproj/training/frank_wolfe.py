@@ -58,60 +58,65 @@ class _Dual:
 
     def __init__(self, objective: LocalObjective, loss: HingeLoss) -> None:
         assert isinstance(objective.score_map, LinearMap)
-        self.objective, self.loss, self.map = objective, loss, objective.score_map
-        features = self.map.features
-        self.features = _csr(sparse.csr_array(features.matrix))
-        self.parameters = self.map.zeros()
+        self.objective, self.loss, self.score_map = objective, loss, objective.score_map
+        features = self.score_map.features
+        self.inputs = _csr(sparse.csr_array(features.matrix))
+        self.parameters = self.score_map.zeros()
         mean_square = features.variances().mean() + features.offset @ features.offset
-        self.intercept_scale = float(max(mean_square, self.map.alpha)) * features.fit_intercept
+        self.intercept_scale = (
+            float(max(mean_square, self.score_map.alpha)) * features.fit_intercept
+        )
         self._last_intercept, self._descents = np.zeros(objective.size), 0
-        self.slots = np.arange(features.n_rows)[:, None]
+        self.slots = np.arange(features.n_examples)[:, None]
         self.shares = np.ones(self.slots.shape)
         self.used = np.zeros(self.slots.shape, dtype=bool)
         self.margins = np.empty(self.slots.shape)
-        first_outputs = [self._start(rows) for rows in self.map.chunks()]
+        first_outputs = [self._start(chunk) for chunk in self.score_map.chunks()]
         self.atoms = sparse.vstack(first_outputs, format="csr")
 
-    def _start(self, rows: slice) -> sparse.csr_array:
+    def _start(self, chunk: slice) -> sparse.csr_array:
         """Put all of some examples' probability on one output each, and return those outputs."""
-        features, targets = self.map.features, self.objective.targets_of(rows)
+        features, targets = self.score_map.features, self.objective.targets_of(chunk)
         # This finds the target itself if it is a 0/1 output or a rearrangement. A soft target
         # would not do: it may lie outside the hull of the outputs.
-        loss = self.loss._take(rows)
+        loss = self.loss._take(chunk)
         outputs = loss._marginals(targets - 0.5)
-        self.margins[rows, 0] = loss._margins(outputs, targets)
-        errors = (targets - outputs) * features.weights[rows, None]
-        self.parameters[:-1] += features.matrix[rows].T @ errors / self.map.alpha
+        self.margins[chunk, 0] = loss._margins(outputs, targets)
+        errors = (targets - outputs) * features.weights[chunk, None]
+        self.parameters[:-1] += features.matrix[chunk].T @ errors / self.score_map.alpha
         return sparse.csr_array(outputs)
 
     def centred_parameters(self) -> Floats:
         """Return the parameters in the score map's form: the kernel cannot centre sparse rows."""
         parameters = self.parameters.copy()
-        parameters[-1] += self.map.features.offset @ parameters[:-1]
+        parameters[-1] += self.score_map.features.offset @ parameters[:-1]
         return parameters
 
     def call_oracle(self, parameters: Floats) -> tuple[float, float, Floats]:
         """Cache each example's most violating output; return value, gap and imbalance."""
-        features = self.map.features
-        value, gap = self.map.penalty(parameters)[0], 0.0
+        features = self.score_map.features
+        value, gap = self.score_map.penalty(parameters)[0], 0.0
         imbalance = np.zeros(self.objective.size)
         owners, outputs, output_margins = [], [], []
-        for rows in self.map.chunks():
-            scores, targets = self.map.scores(parameters, rows), self.objective.targets_of(rows)
-            with self.objective.naming(rows):
-                rivals, margins = self.loss._take(rows)._most_violating(scores, targets)
+        for chunk in self.score_map.chunks():
+            scores, targets = (
+                self.score_map.scores(parameters, chunk),
+                self.objective.targets_of(chunk),
+            )
+            with self.objective.naming(chunk):
+                rivals, margins = self.loss._take(chunk)._most_violating(scores, targets)
             highest = margins + np.einsum("ij,ij->i", scores, rivals)
-            cached, marginals = self._cached(rows, scores)
-            weights = features.weights[rows]
+            cached, marginals = self._cached(chunk, scores)
+            weights = features.weights[chunk]
             value += weights @ (highest - np.einsum("ij,ij->i", scores, targets))
-            gap += weights @ (highest - (self.shares[rows] * cached).sum(axis=1))
+            gap += weights @ (highest - (self.shares[chunk] * cached).sum(axis=1))
             imbalance += weights @ (marginals - targets)
-            best_cached = np.where(self.slots[rows] >= 0, cached, -np.inf).max(axis=1)
+            best_cached = np.where(self.slots[chunk] >= 0, cached, -np.inf).max(axis=1)
             new = np.flatnonzero(highest > best_cached + _ROUNDING * np.abs(highest))
-            owners.append(rows.start + new)
+            owners.append(chunk.start + new)
             outputs.append(sparse.csr_array(rivals[new]))
             output_margins.append(margins[new])
-            self.used[rows] |= cached >= best_cached[:, None]
+            self.used[chunk] |= cached >= best_cached[:, None]
         self._store(np.concatenate(owners), outputs, np.concatenate(output_margins))
         return value, gap, imbalance * features.fit_intercept
 
@@ -127,19 +132,19 @@ class _Dual:
         drift = self.parameters[-1] - self._last_intercept
         self._last_intercept = self.parameters[-1].copy()
         self._descents = self._descents + 1 if hurry and drift @ imbalance < 0 else 0
-        step = self.intercept_scale / self.map.alpha * imbalance
+        step = self.intercept_scale / self.score_map.alpha * imbalance
         self.parameters[-1] += self._descents / (self._descents + 3) * drift - step
         return float(step @ imbalance)
 
     def improve(self, wanted_gap: float, random: np.random.RandomState) -> None:
         """Sweep over the examples that have a choice, and more often over those still moving."""
-        weights = self.map.features.weights
-        rates, gaps = weights / self.map.alpha, np.zeros(len(weights))
+        weights = self.score_map.features.weights
+        rates, gaps = weights / self.score_map.alpha, np.zeros(len(weights))
         state = (_csr(self.atoms), self.slots, self.margins, self.shares, self.used)
 
         def visit(examples: Ints) -> int:
             order = random.permutation(examples)
-            sweep(order, self.features, rates, self.intercept_scale, *state, self.parameters, gaps)
+            sweep(order, self.inputs, rates, self.intercept_scale, *state, self.parameters, gaps)
             return len(order)
 
         undecided = np.flatnonzero((self.slots >= 0).sum(axis=1) > 1)
@@ -151,14 +156,14 @@ class _Dual:
             moving = np.flatnonzero(gaps > 0)
             visits += sum(visit(moving) for _ in range(_SWEEPS_BETWEEN_CHECKS))
 
-    def _cached(self, rows: slice, scores: Floats) -> tuple[Floats, Floats]:
+    def _cached(self, chunk: slice, scores: Floats) -> tuple[Floats, Floats]:
         """Return margin plus score for each slot of some examples, and their marginals."""
-        values, marginals = self.margins[rows].copy(), np.zeros_like(scores)
-        for slot, atoms in enumerate(self.slots[rows].T):
+        values, marginals = self.margins[chunk].copy(), np.zeros_like(scores)
+        for slot, atoms in enumerate(self.slots[chunk].T):
             filled = np.flatnonzero(atoms >= 0)
             outputs = self.atoms[atoms[filled]].toarray()
             values[filled, slot] += np.einsum("ij,ij->i", scores[filled], outputs)
-            marginals[filled] += self.shares[rows][filled, slot, None] * outputs
+            marginals[filled] += self.shares[chunk][filled, slot, None] * outputs
         return values, marginals
 
     def _store(self, owners: Ints, outputs: list[sparse.csr_array], margins: Floats) -> None:

@@ -1,4 +1,4 @@
-"""The score maps with a weight vector for each entry: linear, or linear in a kernel's features."""
+"""The score map with a weight vector for each entry."""
 
 from functools import cached_property
 from typing import Any
@@ -9,8 +9,6 @@ from polyproj.core.arrays import Floats
 from polyproj.core.chunks import small_chunks
 from polyproj.core.memory import require_memory
 from polyproj.training.curvature import Curvature
-from polyproj.training.features import Features
-from polyproj.training.gram import GramFactor
 from polyproj.training.score_map import Examples, ScoreMap
 
 _WIDE = 512  # With this many dense features, matrix products outweigh the oracles.
@@ -42,7 +40,7 @@ class LinearMap(ScoreMap):
 
     def chunks(self) -> list[slice]:
         # Each chunk yields a whole gradient, so a smaller one would save no memory.
-        return small_chunks(self.features.n_rows, self.size, at_least=self.features.n_used)
+        return small_chunks(self.features.n_examples, self.size, at_least=self.features.n_used)
 
     def scores(self, parameters: Floats, examples: Examples) -> Floats:
         scores: Floats = self.features.matrix[examples] @ parameters[:-1]
@@ -77,38 +75,18 @@ class LinearMap(ScoreMap):
         typical = self.features.variances().mean() or 1.0
         return np.append(np.ones(self.features.n_used), typical)[:, None]
 
-    def to_model(self, parameters: Floats) -> tuple[Floats, Floats]:
-        """Return the coefficients, of shape (size, n_features), and the intercept."""
+    def to_model(self, parameters: Floats) -> dict[str, Any]:
         features = self.features
         # A sparse X would copy coefficients in the other order at each prediction.
         coef = np.zeros((self.size, features.n_features), order="F" if features.is_sparse else "C")
         coef[:, features.used] = parameters[:-1].T
-        return coef, parameters[-1] - features.mean @ parameters[:-1]
+        return {"coef_": coef, "intercept_": parameters[-1] - features.mean @ parameters[:-1]}
 
-    def from_model(self, coef: Floats, intercept: Floats) -> Floats:
-        """Invert `to_model`."""
-        used, mean = self.features.used, self.features.mean
+    def from_model(self, model: dict[str, Any]) -> Floats | None:
+        features, used = self.features, self.features.used
+        if np.shape(model.get("coef_", ())) != (self.size, features.n_features):
+            return None
         # The optimiser never moves the coefficient of a constant feature.
-        coef = coef[:, used] * (self.features.variances()[used] > 0)
-        centre = intercept + coef @ mean if self.has_intercept else np.zeros_like(intercept)
-        return np.vstack([coef.T, centre])
-
-
-class KernelMap(LinearMap):
-    """A linear map on a factor of the Gram matrix. Its coefficients are those of the `support`."""
-
-    def __init__(
-        self, gram: Any, weights: Floats, size: int, alpha: float, *, fit_intercept: bool
-    ) -> None:
-        self._factor = factor = GramFactor.of(gram)
-        self.support = factor.support
-        super().__init__(
-            Features(factor.features, weights, fit_intercept=fit_intercept), size, alpha
-        )
-
-    def to_model(self, parameters: Floats) -> tuple[Floats, Floats]:
-        coef, intercept = super().to_model(parameters)
-        return self._factor.to_dual(coef), intercept
-
-    def from_model(self, coef: Floats, intercept: Floats) -> Floats:
-        return super().from_model(self._factor.from_dual(coef), intercept)
+        coef = model["coef_"][:, used] * (features.variances()[used] > 0)
+        centre = model["intercept_"] + coef @ features.mean
+        return np.vstack([coef.T, centre * self.has_intercept])

@@ -1,10 +1,8 @@
-"""Running the optimiser that suits a loss."""
+"""Running the optimiser that suits a loss, and the averaged perceptron."""
 
-import warnings
 from collections.abc import Iterator
 from functools import cache
 from itertools import islice
-from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -12,12 +10,18 @@ from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 from polyproj.core.arrays import Floats
-from polyproj.losses.base import SurrogateLoss
-from polyproj.losses.compositional import CompositionalLoss
+from polyproj.core.chunks import small_chunks
+from polyproj.core.errors import warn
 from polyproj.losses.margin import HingeLoss, PerceptronLoss
+from polyproj.losses.projection import CompositionalLoss
 from polyproj.training.lbfgs import minimize
 from polyproj.training.objective import LocalObjective, Objective, Step
-from polyproj.training.perceptron import average_perceptron
+
+# The tolerance and the most iterations, where the loss is not smooth.
+_DEFAULTS = {PerceptronLoss: (0.0, 20), HingeLoss: (1e-4, 500), CompositionalLoss: (1e-4, 5000)}
+# Each of the perceptron's batches costs a call of the argmax, and a pass over all the parameters.
+_MOST_BATCHES = 64
+_SMALLEST_BATCH = 4
 
 
 def train(
@@ -30,11 +34,14 @@ def train(
     verbose: bool,
 ) -> tuple[Step, int]:
     """Return the last step and the number of iterations, and warn if it has not converged."""
-    default_tol, default_max_iter = _defaults(objective.loss)
+    default_tol, default_max_iter = _DEFAULTS.get(type(objective.loss), (1e-7, 5000))
     tol = default_tol if tol is None else tol
     max_iter = default_max_iter if max_iter is None else max_iter
     steps = islice(_steps(objective, start, tol, max_iter, random), max_iter + 1)
-    with _blas_limit(objective), tqdm(desc="fit", disable=not verbose) as bar:
+    # BLAS keeps to one thread, since its idle ones spin and starve the oracles' threads.
+    n_threads = None if objective.score_map.wants_blas_threads else 1
+    blas_limit = _thread_pools().limit(limits=n_threads, user_api="blas")
+    with blas_limit, tqdm(desc="fit", disable=not verbose) as bar:
         step, n_iter = next(steps), 0
         for step in steps:
             n_iter += 1
@@ -42,24 +49,13 @@ def train(
             bar.update()
     if not step.converged:
         remedy = "raise max_iter" if n_iter == max_iter else "no step improves it, so raise tol"
-        warnings.warn(
+        warn(
             f"training stopped after {n_iter} iterations with the objective at "
             f"{step.objective:.6g}, an estimated {step.gap:.1e} above its minimum: {remedy}, "
             "raise alpha, or standardise the features",
             ConvergenceWarning,
-            stacklevel=5,
         )
     return step, n_iter
-
-
-def _defaults(loss: SurrogateLoss) -> tuple[float, int]:
-    if isinstance(loss, PerceptronLoss):
-        return 0.0, 20
-    if isinstance(loss, HingeLoss):
-        return 1e-4, 500
-    if isinstance(loss, CompositionalLoss):  # It creeps along its kinks.
-        return 1e-4, 5000
-    return 1e-7, 5000
 
 
 def _steps(
@@ -72,7 +68,7 @@ def _steps(
     """Return the optimiser: it yields its starting point, and then each iterate."""
     if isinstance(objective.loss, PerceptronLoss):
         assert isinstance(objective, LocalObjective)
-        return average_perceptron(objective, max_iter, random)
+        return _average_perceptron(objective, max_iter, random)
     if isinstance(objective.loss, HingeLoss):
         from polyproj.training.frank_wolfe import minimize_hinge
 
@@ -82,10 +78,38 @@ def _steps(
     return minimize(objective, start, tol, smooth=not isinstance(objective.loss, CompositionalLoss))
 
 
-def _blas_limit(objective: Objective) -> Any:
-    """Keep BLAS to one thread, since its idle ones spin and starve the oracles' threads."""
-    limit = None if objective.score_map.wants_blas_threads else 1
-    return _thread_pools().limit(limits=limit, user_api="blas")
+def _average_perceptron(
+    objective: LocalObjective, n_epochs: int, random: np.random.RandomState
+) -> Iterator[Step]:
+    """Yield the mean of all iterates after each epoch; the objective is its mean loss.
+
+    Averaging does the regularising. A penalty could not: the loss is least at 0 with or without.
+    """
+    score_map, n = objective.score_map, len(objective.score_map.weights)
+    n_batches = max(
+        min(_MOST_BATCHES, -(-n // _SMALLEST_BATCH)), len(small_chunks(n, objective.size))
+    )
+    step_sizes, current, total = score_map.step_sizes(), score_map.zeros(), score_map.zeros()
+    yield Step(score_map.zeros(), 0.0, np.inf, converged=False)
+    for epoch in range(1, n_epochs + 1):
+        mistaken = False
+        for examples in np.array_split(random.permutation(n), n_batches):
+            gradients = objective.evaluate(current, examples).gradients
+            if gradients.any():
+                mistaken = True
+                current -= n * score_map.pull_back(gradients, examples) * step_sizes
+            total += current
+        if not mistaken:  # Nor would any later epoch be.
+            total += (n_epochs - epoch) * n_batches * current
+        done = epoch == n_epochs or not mistaken
+        mean = total / ((n_epochs if done else epoch) * n_batches)
+        loss = sum(
+            float(score_map.weights[examples] @ objective.evaluate(mean, examples).values)
+            for examples in score_map.chunks()
+        )
+        yield Step(mean, loss, loss, done)
+        if done:
+            return
 
 
 @cache

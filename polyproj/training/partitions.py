@@ -5,6 +5,7 @@ Dask may rebuild it anywhere from the arrays' own graph.
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import dask
@@ -12,20 +13,17 @@ import numpy as np
 from dask.sizeof import sizeof
 from sklearn.utils import check_array
 
-from polyproj.core.arrays import Floats, Ints
+from polyproj.core.arrays import Floats, Ints, as_numbers
 from polyproj.core.errors import InputError
-from polyproj.core.lazy import in_partition, is_lazy, ship, unpack
+from polyproj.core.lazy import in_partition, is_lazy, ship, unpack, with_sizes
 from polyproj.losses.base import SurrogateLoss
-from polyproj.sets.base import ConvexSet
 from polyproj.training.features import Features, FeatureSpace, Summary
 from polyproj.training.linear import LinearMap
 from polyproj.training.objective import LocalObjective, Objective, Sums
 from polyproj.training.supervision import (
     check_weights,
-    read_targets,
     read_weights,
     require_rows_left,
-    require_target_shape,
     require_weight,
     select_examples,
 )
@@ -33,12 +31,15 @@ from polyproj.training.supervision import (
 _FAN_IN = 8  # Sums that one task adds.
 
 
+@dataclass(eq=False)
 class Partition:
-    """The checked rows of one partition that take part in training."""
+    """The checked examples of one partition that take part in training."""
 
-    def __init__(self, X: Any, targets: Any, weights: Floats, rows: Ints, inside: bool) -> None:
-        self.X, self.targets, self.weights = X, targets, weights
-        self.rows, self.inside = rows, inside  # Their numbers in the whole; whether in the set.
+    X: Any
+    targets: Any
+    weights: Floats
+    numbers: Ints  # In the whole array.
+    inside: bool  # Whether all targets lie in the set.
 
 
 class PartitionedFeatures(FeatureSpace):
@@ -58,7 +59,7 @@ class PartitionedFeatures(FeatureSpace):
 
 
 class PartitionedObjective(Objective):
-    """The objective on rows that stay on the workers."""
+    """The objective on examples that stay on the workers."""
 
     def __init__(
         self, loss: SurrogateLoss, partitions: list[Any], alpha: float, *, fit_intercept: bool
@@ -82,16 +83,10 @@ class PartitionedObjective(Objective):
 
 
 def read_partitions(
-    X: Any, Y: Any, sample_weight: Any, outputs: ConvexSet, loss: SurrogateLoss, on_outside: str
+    X: Any, Y: Any, sample_weight: Any, loss: SurrogateLoss, on_outside: str
 ) -> list[Any]:
-    """Check the rows where they lie, and return a lazy `Partition` for each chunk of X's rows."""
-    X = _with_sizes(X)
-    n_rows, sizes = X.shape[0], X.chunks[0]
-    if is_lazy(Y):
-        Y = _with_sizes(Y)
-        require_target_shape(Y.shape, outputs, n_rows)
-    else:
-        Y = read_targets(Y, outputs, n_rows).reshape(n_rows, *outputs.shape)
+    """Check the examples where they lie, and return a lazy `Partition` for each of X's."""
+    sizes = X.chunks[0]
     weights, unit = _read_weights(sample_weight, sizes)
     check, shipped = dask.delayed(_checked), ship(loss)
     parts = zip(_places(sizes), _split(X, sizes), _split(Y, sizes), weights, strict=True)
@@ -104,17 +99,13 @@ def _read_weights(sample_weight: Any, sizes: tuple[int, ...]) -> tuple[list[Any]
         return [dask.delayed(np.ones)(size) for size in sizes], 1.0
     if not is_lazy(sample_weight):
         return _split(read_weights(sample_weight, sum(sizes)), sizes), 1.0
-    weights = _with_sizes(sample_weight)
+    weights = with_sizes(sample_weight)
     if weights.shape != (sum(sizes),):
         raise InputError(f"sample_weight has shape {weights.shape}, but X has {sum(sizes)} rows")
     parts = _split(weights, sizes)
     unit = max(dask.compute(*map(dask.delayed(_largest_weight), _places(sizes), parts)))
     require_weight(unit)
     return parts, unit
-
-
-def _with_sizes(array: Any) -> Any:
-    return array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array
 
 
 def _places(sizes: tuple[int, ...]) -> Iterator[tuple[tuple[int], tuple[int]]]:
@@ -142,7 +133,7 @@ def _checked(
     X = check_array(X, "csr", dtype=[np.float64, np.float32], ensure_min_samples=0, input_name="X")
     weights = np.divide(weights, unit, dtype=np.float64)
     with in_partition(*place):
-        targets = read_targets(Y, loss.set, X.shape[0])
+        targets = as_numbers(Y, "Y").reshape(X.shape[0], loss._sets.size)
         kept, targets, loss = select_examples(loss, targets, weights, on_outside)
     X = X if len(kept) == X.shape[0] else X[kept]
     return Partition(X, targets, weights[kept], place[1][0] + kept, loss.check_targets)
@@ -160,7 +151,7 @@ def _objective_of(
     features = Features(part.X, part.weights, fit_intercept=fit_intercept, whole=whole)
     loss = unpack(shipped)
     score_map = LinearMap(features, loss._sets.size, 0.0)
-    return LocalObjective(loss, score_map, part.targets, part.rows, whole.n_rows)
+    return LocalObjective(loss, score_map, part.targets, part.numbers, whole.n_examples)
 
 
 def _total(parts: list[Any], function: Callable[..., Sums], *arguments: Any) -> Sums:

@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from typing import Any, Protocol
 
+import numpy as np
+
 from polyproj.core.arrays import Floats, Ints
 
 Examples = slice | Ints
@@ -66,6 +68,14 @@ class ScoreMap(ABC):
     @abstractmethod
     def preconditioner(self, objective: Any) -> Preconditioner:
         """Return what speeds up L-BFGS on an `Objective` of this map."""
+
+    def to_model(self, parameters: Floats) -> dict[str, Any]:
+        """Return the fitted attributes of an estimator with these parameters."""
+        return {"coef_": parameters}
+
+    def from_model(self, model: dict[str, Any]) -> Floats | None:
+        """Invert `to_model` for a warm start, or return None if the attributes do not fit."""
+        return model["coef_"] if np.shape(model.get("coef_", ())) == self.zeros().shape else None
 
     def constant(self, scores: Floats) -> Floats:
         """Return the parameters that give every example these scores, if it `has_intercept`."""

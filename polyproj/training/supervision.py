@@ -1,6 +1,6 @@
-"""Reading the targets and the weights of training rows, and dealing with rows outside the set."""
+"""Reading the targets and the weights of examples, and dealing with those outside the set."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +9,7 @@ from polyproj.core.arrays import Bools, Floats, Ints, as_numbers
 from polyproj.core.chunks import small_chunks
 from polyproj.core.errors import InputError, OutsideSetError, reporting_examples
 from polyproj.core.frames import aligned, axis_labels, is_table
-from polyproj.core.lazy import refuse_lazy
+from polyproj.core.lazy import is_lazy, refuse_lazy, with_sizes
 from polyproj.losses.base import SurrogateLoss
 from polyproj.losses.targets import unrounded
 from polyproj.sets.base import ConvexSet, axis_names
@@ -20,35 +20,35 @@ ON_OUTSIDE = ("raise", "drop", "project", "keep")
 IN_MEMORY = "make X and the other arguments Dask arrays too, or .compute() it first"
 
 
-def read_targets(Y: Any, convex_set: ConvexSet, n_rows: int) -> NDArray[Any]:
-    """Return encoded targets as rows of their own type. A table is matched by name."""
-    refuse_lazy(Y, "Y", IN_MEMORY)
-    if Y is None:
-        raise InputError("this estimator requires y to be passed, but the target y is None")
-    # Columns with words for names are meant to be the set's; any others may just be numbered.
-    strict = is_table(Y) and any(isinstance(label, str) for label in axis_labels(Y)[1] or ())
-    array = as_numbers(aligned(Y, axis_names(convex_set), "Y", strict=strict), "Y")
-    require_target_shape(array.shape, convex_set, n_rows)
-    return array.reshape(n_rows, convex_set.size)
-
-
-def require_target_shape(shape: tuple[int, ...], convex_set: ConvexSet, n_rows: int) -> None:
-    """Raise unless Y has this many points of the set's shape."""
-    if shape != (n_rows, *convex_set.shape):
+def read_targets(
+    Y: Any, convex_set: ConvexSet, n_examples: int, *, may_be_lazy: bool = False
+) -> Any:
+    """Return encoded targets, flat and of their own type. A table is matched by name."""
+    if may_be_lazy and is_lazy(Y):
+        array = with_sizes(Y)
+    else:
+        refuse_lazy(Y, "Y", IN_MEMORY)
+        if Y is None:
+            raise InputError("this estimator requires y to be passed, but the target y is None")
+        # Columns with words for names are meant to be the set's; any others may just be numbered.
+        strict = is_table(Y) and any(isinstance(label, str) for label in axis_labels(Y)[1] or ())
+        array = as_numbers(aligned(Y, axis_names(convex_set), "Y", strict=strict), "Y")
+    if array.shape != (n_examples, *convex_set.shape):
         raise InputError(
-            f"Y has shape {shape}, but {n_rows} rows of X and this set need shape "
-            f"{(n_rows, *convex_set.shape)}: give one encoded output for each row"
+            f"Y has shape {array.shape}, but {n_examples} rows of X and this set need shape "
+            f"{(n_examples, *convex_set.shape)}: give one encoded output for each row"
         )
+    return array if is_lazy(array) else array.reshape(n_examples, convex_set.size)
 
 
-def read_output_sets(sets: Any, outputs: ConvexSet, n_rows: int) -> SetBatch:
+def read_output_sets(sets: Any, outputs: ConvexSet, n_examples: int) -> SetBatch:
     """Return the set of each example: `sets` in the encoding of `outputs`, or `outputs`."""
     own = read_sets(outputs if sets is None else sets, "sets")
     if not isinstance(own, SetList):
         require_encoding(own[0], outputs, "sets")
         return own
-    require_one_each(own, range(n_rows), "X")
-    if not n_rows:
+    require_one_each(own, range(n_examples), "X")
+    if not n_examples:
         return read_sets(outputs)
     own.map(lambda each: require_encoding(each, outputs, "this item of sets"))
     return own
@@ -65,22 +65,22 @@ def require_encoding(convex_set: ConvexSet, outputs: ConvexSet, name: str) -> No
         raise InputError(f"{name} must have the same names as outputs, in the same order")
 
 
-def read_weights(sample_weight: Any, n_rows: int) -> Floats:
-    """Return one weight for each row, the largest of them 1."""
+def read_weights(sample_weight: Any, n_examples: int) -> Floats:
+    """Return one weight for each example, the largest of them 1."""
     if sample_weight is None:
-        return np.ones(n_rows)
+        return np.ones(n_examples)
     refuse_lazy(sample_weight, "sample_weight", IN_MEMORY)
-    weights = check_weights(sample_weight, n_rows)
+    weights = check_weights(sample_weight, n_examples)
     require_weight(weights.max(initial=0.0))
     return np.asarray(weights / weights.max())
 
 
-def check_weights(sample_weight: Any, n_rows: int) -> Floats:
-    """Return one weight for each row, if they are all finite and at least 0."""
+def check_weights(sample_weight: Any, n_examples: int) -> Floats:
+    """Return one weight for each example, if they are all finite and at least 0."""
     weights = as_numbers(sample_weight, "sample_weight").astype(np.float64)
-    if weights.shape not in ((), (n_rows,)):
-        raise InputError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows")
-    weights = np.broadcast_to(weights, n_rows)
+    if weights.shape not in ((), (n_examples,)):
+        raise InputError(f"sample_weight has shape {weights.shape}, but X has {n_examples} rows")
+    weights = np.broadcast_to(weights, n_examples)
     if (refused := ~(np.isfinite(weights) & (weights >= 0))).any():
         row = int(np.argmax(refused))
         raise InputError(
@@ -96,26 +96,19 @@ def require_weight(largest: float) -> None:
 
 
 def require_rows_left(count: int) -> None:
-    """Raise if `select_examples` has dropped every row."""
+    """Raise if `select_examples` has dropped every example."""
     if count == 0:
         raise OutsideSetError("every row of Y lies outside the set, so none is left")
 
 
-class Selection(NamedTuple):
-    """The examples to train on: their numbers, their targets, and the loss on their sets.
-
-    The loss is unchecked if some of the targets lie outside.
-    """
-
-    kept: Ints
-    targets: NDArray[Any]
-    loss: SurrogateLoss
-
-
 def select_examples(
     loss: SurrogateLoss, targets: NDArray[Any], weights: Floats, on_outside: str
-) -> Selection:
-    """Leave out the examples without weight, and deal with those outside their set."""
+) -> tuple[Ints, NDArray[Any], SurrogateLoss]:
+    """Leave out the examples without weight, and deal with those outside their set.
+
+    Return the numbers and the targets of those that are left, and the loss on their sets. It is
+    unchecked if some of the targets lie outside.
+    """
     kept = np.flatnonzero(weights)
     if len(kept) < len(weights):
         loss, targets = loss._take(kept), targets[kept]
@@ -126,14 +119,14 @@ def select_examples(
         moved = (inside & soft) | (~inside & (on_outside == "project"))
         targets = _projected(loss, targets, moved)
     if inside.all() or on_outside == "project":
-        return Selection(kept, targets, loss)
+        return kept, targets, loss
     if on_outside == "drop":
-        return Selection(kept[inside], targets[inside], loss._take(np.flatnonzero(inside)))
-    return Selection(kept, targets, loss._unchecked())
+        return kept[inside], targets[inside], loss._take(np.flatnonzero(inside))
+    return kept, targets, loss._unchecked()
 
 
 def _survey(loss: SurrogateLoss, targets: NDArray[Any], on_outside: str) -> tuple[Bools, Bools]:
-    """Return which rows lie in the loss's set, and which are fully observed but not integer."""
+    """Return which examples lie in the loss's set, and which are fully observed but not integer."""
     dtype = targets.dtype if targets.dtype.kind == "f" else np.dtype(np.float64)
     inside, soft = np.zeros((2, len(targets)), dtype=bool)
     for rows in small_chunks(*targets.shape):
@@ -152,7 +145,7 @@ def _survey(loss: SurrogateLoss, targets: NDArray[Any], on_outside: str) -> tupl
 def _checked_inside(
     loss: SurrogateLoss, targets: Floats, dtype: np.dtype[Any], on_outside: str
 ) -> Bools:
-    """Return which rows lie in the loss's set; raise for any that `on_outside` cannot handle."""
+    """Return which targets lie in the loss's set; raise for any that `on_outside` cannot take."""
     if on_outside in ("raise", "keep"):
         loss._check_entries(targets)
     else:  # The loss may refuse more, in rows that are about to be dropped or projected.
@@ -168,7 +161,7 @@ def _checked_inside(
 
 
 def _projected(loss: SurrogateLoss, targets: NDArray[Any], chosen: Bools) -> NDArray[Any]:
-    """Return the targets with the chosen rows moved to the nearest points of the set."""
+    """Return the targets with the chosen ones moved to the nearest points of the set."""
     if not chosen.any():
         return targets
     moved, all_rows = targets.astype(np.float64), np.flatnonzero(chosen)

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import polyproj as pp
 from polyproj.decoding import encodings
-from polyproj.decoding.ceilings import ceilings
+from polyproj.decoding.encodings import ceilings
 from polyproj.sets.outputs import output_system
 
 

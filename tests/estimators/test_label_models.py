@@ -112,3 +112,20 @@ def test_a_list_keeps_the_masks_of_its_rows(model, shape, rng):
     assert model.fit(X, rows).objective_ == expected
     with pytest.raises(pp.InputError, match="masked array"):
         pp.project(pp.UnitCube(shape[1:] or 30), rows)
+
+
+def test_warnings_point_at_the_callers_line():
+    X = np.random.default_rng(0).normal(size=(30, 2))
+    y, ranks = np.arange(30) % 3, np.array([[1, 2, np.nan], [1, 2, 3]] * 15)
+    for call in (
+        lambda: pp.MulticlassClassifier(max_iter=1).fit(X, y),
+        lambda: make_pipeline(pp.StructuredPredictor(pp.Simplex(3), max_iter=1)).fit(
+            X, np.eye(3)[y]
+        ),
+        lambda: pp.MulticlassClassifier([2, 0, 1]).fit(X, y).predict_proba(X),
+        lambda: pp.OrdinalClassifier(sort_classes=True).fit(X, y),
+        lambda: pp.LabelRanker(project_on="permutahedron").fit(X, ranks),
+    ):
+        with pytest.warns(UserWarning, match="max_iter|classes|ignores") as caught:
+            call()
+        assert {each.filename for each in caught} == {__file__}

@@ -14,7 +14,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import polyproj as pp
-from polyproj.training.gram import require_room_for_gram
 from tests.estimators.tasks import make_task, objective
 from tests.losses.small_sets import SETS
 
@@ -186,7 +185,7 @@ def test_bad_kernels(task):
         with pytest.raises(pp.InputError, match=message):
             fit(gram, Y, kernel="precomputed")
     with pytest.raises(pp.InputError, match="GiB"):
-        require_room_for_gram(10**7)
+        pp.MulticlassClassifier(kernel="rbf").fit(np.zeros((10**6, 1)), np.arange(10**6) % 2)
 
 
 def test_pipeline(task):

@@ -12,7 +12,7 @@ from sklearn.svm import LinearSVC
 
 import polyproj as pp
 from polyproj.core import chunks
-from polyproj.training import curvature, whitening
+from polyproj.training import curvature
 from tests.estimators.tasks import make_task, objective
 from tests.losses.small_sets import SETS, all_outputs, flat
 
@@ -164,7 +164,7 @@ def test_the_paths_for_large_problems_agree(surrogate, monkeypatch):
     model = pp.StructuredPredictor(SETS["topics"], alpha=0.1, surrogate=surrogate, tol=1e-7)
     expected, predictions = model.fit(X, Y).objective_, model.predict(X)
     monkeypatch.setattr(chunks, "_CHUNK_ENTRIES", 100)
-    monkeypatch.setattr(whitening, "_MOST_WHITENED", 0)
+    monkeypatch.setattr(curvature, "_MOST_WHITENED", 0)
     monkeypatch.setattr(curvature, "_MOST_ENTRIES", 0)
     assert_array_equal(model.predict(X), predictions)
     assert_allclose(model.fit(X, Y).objective_, expected, atol=1e-6)

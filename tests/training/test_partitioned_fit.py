@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.base import clone
 
 import polyproj as pp
 from tests.training.tasks import examples, tree
@@ -86,8 +87,25 @@ def test_what_is_not_supported_is_refused_and_not_gathered(da):
         pp.StructuredPredictor(OUTPUTS).fit(lazy, Y, sets=[OUTPUTS] * 300)
     with pytest.raises(pp.InputError, match="Y is a Dask Array"):
         fit(X, da.from_array(Y))
-    with pytest.raises(pp.InputError, match="X is a Dask Array"):
-        pp.MultilabelClassifier().fit(lazy, Y)
+
+
+@pytest.mark.parametrize(
+    ("model", "labels"),
+    [
+        (pp.MulticlassClassifier(), lambda Y: np.array(list("abcdefgh"))[Y.sum(axis=1)]),
+        (pp.OrdinalClassifier(project_on="cube"), lambda Y: Y.sum(axis=1)),
+        (pp.MultilabelClassifier(max_labels="auto"), lambda Y: Y),
+        (pp.MultilabelClassifier(target_loss="f1"), lambda Y: Y[:, 1:4]),
+        (pp.LabelRanker(), lambda Y: Y[:, 1:4] + [0.1, 0.2, 0.3]),
+    ],
+)
+def test_estimators_on_labels(da, model, labels):
+    X, Y = examples(OUTPUTS)
+    y, lazy = labels(Y.astype(int)), da.from_array(X, chunks=(150, -1))
+    expected = clone(model).set_params(alpha=0.1).fit(X, y)
+    model = clone(expected).fit(lazy, da.from_array(y, chunks=70))
+    assert_allclose(model.objective_, expected.objective_, rtol=1e-6)
+    assert_array_equal(model.predict(lazy).compute(), expected.predict(X))
 
 
 @pytest.fixture(scope="module")

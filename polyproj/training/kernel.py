@@ -1,0 +1,103 @@
+"""Kernel models as linear ones, on a factor of the Gram matrix."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import linalg, sparse
+from sklearn.metrics.pairwise import pairwise_kernels
+
+from polyproj.core.arrays import Floats, Ints
+from polyproj.core.chunks import small_chunks
+from polyproj.core.errors import InputError
+from polyproj.core.memory import require_memory
+from polyproj.training.features import Features
+from polyproj.training.linear import LinearMap
+
+KERNELS = ("linear", "poly", "polynomial", "rbf", "laplacian", "cosine", "precomputed")
+_COPIES = 4  # Of the Gram matrix, that a fit can hold at once.
+_LARGEST_MISFIT = 1e-3
+
+
+class Kernel(NamedTuple):
+    """A kernel's name or function, with its parameters as in `sklearn.metrics.pairwise`."""
+
+    metric: Any
+    gamma: float | None
+    degree: int
+    coef0: float
+
+    def __call__(self, X: Any, support: Ints, vectors: Any) -> Any:
+        """Return the kernel between X and the training examples `support`, which are `vectors`."""
+        if self.metric == "precomputed":
+            return X[:, support].toarray() if sparse.issparse(X) else X[:, support]
+        sides = [each.astype(np.float64) for each in ((X,) if X is vectors else (X, vectors))]
+        if self.metric == "rbf" and not any(map(sparse.issparse, sides)):
+            # Its distances come from inner products, which cancel far from the origin.
+            centre = np.median(sides[-1], axis=0)
+            sides = [each - centre for each in sides]
+        options = {} if callable(self.metric) else self._asdict()
+        return pairwise_kernels(*sides, filter_params=True, **options | {"metric": self.metric})
+
+
+class KernelMap(LinearMap):
+    """A linear map on a factor of the Gram matrix of the examples `kept`."""
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        X: Any,
+        kept: Ints,
+        weights: Floats,
+        size: int,
+        alpha: float,
+        *,
+        fit_intercept: bool,
+    ) -> None:
+        remedy = "use kernel=None after sklearn.kernel_approximation.Nystroem"
+        require_memory(_COPIES * 8 * len(kept) ** 2, f"a kernel on {len(kept)} rows", remedy)
+        if kernel.metric == "precomputed" and X.shape[0] != X.shape[1]:
+            raise InputError(f"a precomputed kernel must be square, but X has shape {X.shape}")
+        vectors = X[kept]
+        factor, pivots = _factored(kernel(vectors, kept, vectors))
+        self._triangle, self._support = factor[pivots], {"support_": kept[pivots]}
+        if kernel.metric != "precomputed":
+            self._support["support_vectors_"] = vectors[pivots]
+        super().__init__(Features(factor, weights[kept], fit_intercept=fit_intercept), size, alpha)
+
+    def to_model(self, parameters: Floats) -> dict[str, Any]:
+        """Return the coefficients of the kernel at the support, and the intercept."""
+        model = super().to_model(parameters)
+        dual = linalg.solve_triangular(self._triangle, model.pop("coef_").T, lower=True, trans="T")
+        return {"dual_coef_": dual.T, **model, **self._support}
+
+    def from_model(self, model: dict[str, Any]) -> Floats | None:
+        """Invert `to_model`, if the attributes fit."""
+        if np.shape(model.get("dual_coef_", ())) != (self.size, len(self._triangle)):
+            return None
+        return super().from_model(model | {"coef_": model["dual_coef_"] @ self._triangle})
+
+
+def _factored(gram: Any) -> tuple[Floats, Ints]:
+    """Return features whose inner products are the kernel's, by pivoted Cholesky factorisation.
+
+    The pivots come with them: examples that span all others, and whose features form a triangle.
+    """
+    tol = 1e-11 if gram.dtype == np.float64 else 1e-5
+    if not np.isfinite(gram).all():
+        raise InputError("the kernel overflows: standardise the features, or lower gamma")
+    norms = np.sqrt(np.abs(np.diag(gram), dtype=np.float64))
+    norms[norms == 0] = 1.0
+    cosines = gram / norms
+    cosines /= norms[:, None]
+    factor, pivots, rank, _ = linalg.lapack.dpstrf(cosines, tol=tol, lower=True)
+    order = pivots.astype(np.int64) - 1
+    features = np.empty((len(gram), rank))
+    features[order] = np.tril(factor[:, :rank])
+    del factor
+    if rank == 0 or any(
+        np.abs(features[chunk] @ features.T - cosines[chunk]).max() > _LARGEST_MISFIT
+        for chunk in small_chunks(len(gram), len(gram), at_least=256)
+    ):
+        raise InputError("the kernel's matrix must be symmetric, positive semi-definite, not 0")
+    features *= norms[:, None]
+    return features, order[:rank]
