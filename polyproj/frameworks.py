@@ -124,11 +124,11 @@ class Evaluator:
         """Give ignored examples a loss and a gradient of 0, whatever their scores hold."""
         kept = indices.astype(np.int64) != self.ignore_index
         Y = one_hot(np.where(kept, indices, 0), self.set.size)[kept]
-        rows = np.flatnonzero(kept)
+        examples = np.flatnonzero(kept)
         values, gradients = np.zeros(kept.shape, scores.dtype), np.zeros_like(scores, order="C")
         batch = Batch(np.empty(0), kept.shape, self.set.shape, scores.dtype)
-        with reporting_examples(lambda row: batch.position(int(rows[row]))):
-            loss = self.loss._take(rows)
+        with reporting_examples(lambda example: batch.position(int(examples[example]))):
+            loss = self.loss._take(examples)
             values[kept], gradients[kept] = loss.value_and_grad(scores[kept], Y)
         return values, gradients
 
@@ -172,16 +172,17 @@ def map_lists(
         require_one_each(sets, items, name)
         if name == "Y" and takes_indices(sets) and not any(map(np.ndim, items)):
             continue
-        for row, (own, item) in enumerate(zip(sets, items, strict=True)):
+        for example, (own, item) in enumerate(zip(sets, items, strict=True)):
             if (shape := tuple(np.shape(item))) != own.shape:
                 problem = f"{name} has shape {shape} for this example, but its set has {own.shape}"
-                raise InputError(f"{problem}: give each an array of its set's shape", row=row)
+                raise InputError(f"{problem}: give each an array of its set's shape", row=example)
     results: dict[int, Any] = {}
-    for rows in sets.examples_by_shape.values():
-        stacked = (stack([items[row] for row in rows.tolist()]) for items in lists.values())
-        with reporting_examples(rows):
-            results.update(zip(rows.tolist(), function(sets.take(rows), *stacked), strict=True))
-    return [results[row] for row in range(len(sets))]
+    for examples in sets.examples_by_shape.values():
+        stacked = (stack([items[at] for at in examples.tolist()]) for items in lists.values())
+        with reporting_examples(examples):
+            found = function(sets.take(examples), *stacked)
+        results.update(zip(examples.tolist(), found, strict=True))
+    return [results[example] for example in range(len(sets))]
 
 
 class FrameworkLoss:

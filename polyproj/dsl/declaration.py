@@ -1,6 +1,5 @@
 """From variables and constraints to one linear system."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -8,23 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from polyproj.core.arrays import Ints
+from polyproj.core.arrays import Floats, Ints
 from polyproj.core.errors import InputError, InputTypeError
-from polyproj.dsl.constraint import Constraint
+from polyproj.dsl.constraint import Constraint, warn_if_unrelated
 from polyproj.dsl.expression import Expression
 from polyproj.dsl.labels import DeclaredLabels, Span
-from polyproj.dsl.suspicions import warn_if_unrelated
+from polyproj.dsl.sizes import require_few_entries, require_few_terms
 from polyproj.dsl.system import LinearSystem
 from polyproj.dsl.terms import Terms, offsets
-from polyproj.dsl.unknowns import Unknowns
-from polyproj.dsl.variables import Variable
-
-
-class Placement(NamedTuple):
-    """The first column of a variable; None if it stands in several places, as in Product(a, a)."""
-
-    variable: Unknowns
-    start: int | None
+from polyproj.dsl.variables import Variable, concatenated, variable_on
 
 
 class Listed(NamedTuple):
@@ -37,104 +28,147 @@ class Listed(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Declaration:
-    """A linear system that remembers its variables, so that constraints can be added to it."""
+    """A linear system that remembers its variables, so that constraints can be added to it.
 
-    variable: Variable
-    placements: Mapping[int, Placement]
+    Attributes
+    ----------
+    arrays : tuple of Variable
+        They cover the columns, in order. The first is the set's own.
+    starts : dict
+        The first column of each variable that constraints may use, by its key. It is None for one
+        that stands in several places, as in ``Product(a, a)``.
+    """
+
+    arrays: tuple[Variable, ...]
+    starts: Mapping[int, int | None]
     system: LinearSystem
     labels: DeclaredLabels
+
+    @classmethod
+    def assemble(
+        cls,
+        arrays: Sequence[Variable],
+        matrix: sparse.csr_array,
+        row_lower: Floats,
+        row_upper: Floats,
+        rows: Sequence[Span],
+        aliases: Mapping[int, int | None] | None = None,
+    ) -> "Declaration":
+        """Return these rows over these arrays. `aliases` places other variables among them."""
+        starts = offsets([each.size for each in arrays]).tolist()
+        columns = tuple(
+            Span(starts[number], f"z{number}" if number else "y", "", each.shape, each.axis_names)
+            for number, each in enumerate(arrays)
+        )
+        labels = DeclaredLabels(tuple(rows), columns, matrix, row_lower, row_upper)
+        lower, upper, integer = (
+            np.concatenate([getattr(each, part).ravel() for each in arrays])
+            for part in ("lower", "upper", "integer")
+        )
+        system = LinearSystem(
+            matrix, row_lower, row_upper, lower, upper, integer, starts[1], labels
+        )
+        by_key = {each.key: start for each, start in zip(arrays, starts, strict=False)}
+        return cls(tuple(arrays), {**by_key, **(aliases or {})}, system, labels)
 
     @classmethod
     def of(cls, variable: Variable) -> "Declaration":
         """Return the declaration of a variable with no constraints."""
         matrix, nothing = sparse.csr_array((0, variable.size)), np.zeros(0)
-        labels = DeclaredLabels((), (_span(variable, 0, "y"),), matrix, nothing, nothing)
-        bounds = (variable.lower.flatten(), variable.upper.flatten(), variable.integer.flatten())
-        system = LinearSystem(matrix, nothing, nothing, *bounds, variable.size, labels)
-        return cls(variable, {variable.key: Placement(variable, 0)}, system, labels)
+        return cls.assemble([variable], matrix, nothing, nothing, ())
 
     @classmethod
-    def of_system(cls, system: LinearSystem) -> "Declaration":
-        """Return a system's declaration on new flat variables; its messages keep their labels."""
-        variables = [
-            Variable(len(group), system.lower[group], system.upper[group], system.integer[group])
-            for group in np.split(np.arange(system.n_columns), [system.size])
-            if len(group)
-        ]
-        rows = _constraint(system, variables, Span(0, None, "", (system.n_rows,), (None,)))
-        declaration = cls.of(variables[0]).extended(rows)
-        return replace(declaration, system=replace(declaration.system, labels=system.labels))
+    def of_system(cls, system: LinearSystem, shape: tuple[int, ...] | None = None) -> "Declaration":
+        """Return a system's declaration on new variables; its messages keep their labels."""
+        columns, size = (system.lower, system.upper, system.integer), system.size
+        arrays = [variable_on((size,) if shape is None else shape, slice(size), *columns)]
+        if system.has_auxiliary:
+            arrays.append(variable_on((system.n_columns - size,), slice(size, None), *columns))
+        rows = [Span(0, None, "", (system.n_rows,), (None,))]
+        declared = cls.assemble(arrays, system.matrix, system.row_lower, system.row_upper, rows)
+        return replace(declared, system=replace(declared.system, labels=system.labels))
+
+    @classmethod
+    def side_by_side(
+        cls, factors: Sequence["Declaration"], key: int, names: tuple[Any, ...] | None
+    ) -> "Declaration":
+        """Return the product of declarations, on a new flat variable that has this key and names.
+
+        The factors' own columns come first, then all their auxiliary ones.
+        """
+        systems = [factor.system for factor in factors]
+        require_few_entries(sum(each.n_columns for each in systems), "the product's variables")
+        require_few_entries(sum(each.n_rows for each in systems), "the product's rows")
+        require_few_terms(sum(each.matrix.nnz for each in systems))
+        is_auxiliary = np.concatenate([np.arange(each.n_columns) >= each.size for each in systems])
+        order = np.argsort(is_auxiliary, kind="stable")
+        places = np.split(np.argsort(order), offsets([each.n_columns for each in systems])[1:-1])
+        matrix = sparse.csr_array(sparse.block_diag([each.matrix for each in systems]))[:, order]
+        matrix.sort_indices()
+
+        aliases: dict[int, int | None] = {}
+        rows, first_rows = [], offsets([each.n_rows for each in systems]).tolist()
+        for number, (factor, place) in enumerate(zip(factors, places, strict=True)):
+            for own, start in factor.starts.items():
+                aliases[own] = None if start is None or own in aliases else int(place[start])
+            for span in factor.labels.rows:
+                name = span.name and f"factor {number}: {span.name}"
+                rows.append(span._replace(start=first_rows[number] + span.start, name=name))
+        arrays = [concatenated([factor.variable for factor in factors], key, names)]
+        arrays += [each for factor in factors for each in factor.arrays[1:]]
+        row_lower = np.concatenate([each.row_lower for each in systems])
+        row_upper = np.concatenate([each.row_upper for each in systems])
+        return cls.assemble(arrays, matrix, row_lower, row_upper, rows, aliases)
+
+    @property
+    def variable(self) -> Variable:
+        """The set's own variable."""
+        return self.arrays[0]
 
     def constraints(self) -> list[Any]:
         """Return constraints that declare the same rows on `variable`, under the same names."""
-        system, variables = self.system, [self.variable]
-        for span in self.labels.columns[1:]:
-            columns = slice(span.start, span.start + math.prod(span.shape))
-            fields: list[Any] = [system.lower, system.upper, system.integer]
-            variables.append(Variable(span.axes, *(f[columns].reshape(span.shape) for f in fields)))
-        made = ((span, _constraint(system, variables, span)) for span in self.labels.rows)
-        return [each if s.name is None else {s.name + s.place: each} for s, each in made]
+        system = self.system
+        columns = system.lower, system.upper, system.integer
+        arrays = [self.variable]
+        arrays += [variable_on(span.axes, span.range, *columns) for span in self.labels.columns[1:]]
+        identifiers = np.concatenate([each.terms.columns for each in arrays])
+        used, made = {each.key: each for each in arrays}, list[Any]()
+        for span in self.labels.rows:
+            matrix = system.matrix[span.range]
+            terms = Terms(matrix.indptr, identifiers[matrix.indices], matrix.data)
+            limits = system.row_lower[span.range], system.row_upper[span.range]
+            rows = Constraint(terms, *limits, used, span.shape, span.axis_names)
+            made.append(rows if span.name is None else {span.name + span.place: rows})
+        return made
 
     def extended(self, constraints: Any) -> "Declaration":
         """Return this declaration with more constraints; their new variables are auxiliary."""
-        listed = list(_flatten(constraints, None, ""))
+        listed, old = list(_flatten(constraints, None, "")), self.system
         added = [item.constraint for item in listed]
-        used = {key: variable for each in added for key, variable in each.variables.items()}
-        auxiliary = [variable for key, variable in used.items() if key not in self.placements]
-
-        old = self.system
-        starts = (old.n_columns + offsets([variable.size for variable in auxiliary])).tolist()
-        placed = [Placement(*pair) for pair in zip(auxiliary, starts, strict=False)]
-        placements = {**self.placements, **{each.variable.key: each for each in placed}}
-        matrix = _matrix(old.matrix, added, [placements[key] for key in used], starts[-1])
-        row_lower = np.concatenate([old.row_lower, *(each.lower for each in added)])
-        row_upper = np.concatenate([old.row_upper, *(each.upper for each in added)])
-        rows, columns = self._row_spans(listed), self._column_spans(auxiliary, starts)
-        labels = DeclaredLabels(rows, columns, matrix, row_lower, row_upper)
-        system = LinearSystem(
-            matrix,
-            row_lower,
-            row_upper,
-            np.concatenate([old.lower, *(each.lower.ravel() for each in auxiliary)]),
-            np.concatenate([old.upper, *(each.upper.ravel() for each in auxiliary)]),
-            np.concatenate([old.integer, *(each.integer.ravel() for each in auxiliary)]),
-            old.size,
-            labels,
-        )
-        _refuse_overflow(system)
-        if auxiliary:
-            spans = rows[len(self.labels.rows) :]
-            warn_if_unrelated(added, self.placements, lambda at: labels.row(spans[at].start))
-        return Declaration(self.variable, placements, system, labels)
-
-    def _row_spans(self, listed: Sequence[Listed]) -> tuple[Span, ...]:
-        starts = self.system.n_rows + offsets([len(item.constraint.lower) for item in listed])
-        return self.labels.rows + tuple(
+        used: dict[int, Any] = {key: own for each in added for key, own in each.variables.items()}
+        auxiliary = [variable for key, variable in used.items() if key not in self.starts]
+        firsts = (old.n_columns + offsets([variable.size for variable in auxiliary])).tolist()
+        starts = {
+            **self.starts,
+            **{each.key: at for each, at in zip(auxiliary, firsts, strict=False)},
+        }
+        first_rows = (old.n_rows + offsets([len(each.lower) for each in added])).tolist()
+        spans = [
             Span(start, name, place, constraint.shape, constraint.axis_names)
-            for start, (constraint, name, place) in zip(starts.tolist(), listed, strict=False)
+            for start, (constraint, name, place) in zip(first_rows, listed, strict=False)
+        ]
+        new = self.assemble(
+            [*self.arrays, *auxiliary],
+            _matrix(old.matrix, added, {key: starts[key] for key in used}, firsts[-1]),
+            np.concatenate([old.row_lower, *(each.lower for each in added)]),
+            np.concatenate([old.row_upper, *(each.upper for each in added)]),
+            [*self.labels.rows, *spans],
+            starts,
         )
-
-    def _column_spans(self, auxiliary: Sequence[Unknowns], starts: list[int]) -> tuple[Span, ...]:
-        known = self.labels.columns
-        return known + tuple(
-            _span(variable, starts[number], f"z{len(known) + number}")
-            for number, variable in enumerate(auxiliary)
-        )
-
-
-def _constraint(system: LinearSystem, variables: Sequence[Variable], span: Span) -> Constraint:
-    """Return some rows of a system as a constraint on variables that cover its columns."""
-    rows = slice(span.start, span.start + math.prod(span.shape))
-    matrix = system.matrix[rows]
-    identifiers = np.concatenate([variable.terms.columns for variable in variables])
-    terms = Terms(matrix.indptr, identifiers[matrix.indices], matrix.data)
-    used = {variable.key: variable for variable in variables}
-    limits = system.row_lower[rows], system.row_upper[rows]
-    return Constraint(terms, *limits, used, span.shape, span.axis_names)
-
-
-def _span(variable: Unknowns, start: int, name: str) -> Span:
-    return Span(start, name, "", variable.shape, variable.axis_names)
+        _refuse_overflow(new.system)
+        if auxiliary:
+            warn_if_unrelated(added, self.starts, lambda at: new.labels.row(spans[at].start))
+        return new
 
 
 def _flatten(value: Any, name: str | None, place: str) -> Iterator[Listed]:
@@ -163,28 +197,27 @@ def _not_a_constraint(value: Any, name: str | None) -> str:
 
 
 def _matrix(
-    above: sparse.csr_array, added: Sequence[Constraint], used: Sequence[Placement], width: int
+    above: sparse.csr_array, added: Sequence[Constraint], starts: Mapping[int, Any], width: int
 ) -> sparse.csr_array:
     """Return the rows of the added constraints under those that there were."""
     terms = Terms.stack([constraint.terms for constraint in added])
-    terms = terms._replace(columns=_columns(terms.columns, used)).merged()
+    terms = terms._replace(columns=_columns(terms.columns, starts)).merged()
     whole = Terms.stack([Terms(above.indptr, above.indices, above.data), terms])
     index = sparse.get_index_dtype(maxval=max(width, len(whole.values)))
     arrays = (whole.values, whole.columns.astype(index), whole.indptr.astype(index))
     return sparse.csr_array(arrays, shape=(whole.n_rows, width))
 
 
-def _columns(identifiers: Ints, used: Sequence[Placement]) -> Ints:
+def _columns(identifiers: Ints, starts: Mapping[int, Any]) -> Ints:
     """Return the column of each scalar variable."""
-    if any(start is None for _, start in used):
+    if None in starts.values():
         raise InputError(
             "a constraint uses a variable that stands in several factors of a product: "
             "write it on the product's own .variable"
         )
-    pairs = sorted((variable.key, start) for variable, start in used)
-    keys, starts = np.array(pairs, dtype=np.int64).reshape(-1, 2).T
+    keys, firsts = np.array(sorted(starts.items()), dtype=np.int64).reshape(-1, 2).T
     owner = np.searchsorted(keys, identifiers, side="right") - 1
-    columns: Ints = identifiers - keys[owner] + starts[owner]
+    columns: Ints = identifiers - keys[owner] + firsts[owner]
     return columns
 
 

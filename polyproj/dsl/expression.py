@@ -13,8 +13,8 @@ from polyproj.core.arrays import Floats, Ints
 from polyproj.core.errors import InputError, InputTypeError
 from polyproj.core.frames import label_order
 from polyproj.dsl import axes
-from polyproj.dsl.constraint import Constraint, both
-from polyproj.dsl.labelled import TableLabels, label_names, matrix_names
+from polyproj.dsl.axes import TableLabels, label_names, matrix_names
+from polyproj.dsl.constraint import Constraint, both, warn_if_batched
 from polyproj.dsl.operands import (
     Constant,
     broadcast_shape,
@@ -27,9 +27,7 @@ from polyproj.dsl.operands import (
 from polyproj.dsl.refusals import NOT_LINEAR, Symbolic
 from polyproj.dsl.rounding import loosened
 from polyproj.dsl.sizes import require_few_entries, require_few_picks
-from polyproj.dsl.suspicions import warn_if_batched
-from polyproj.dsl.terms import Terms
-from polyproj.dsl.unknowns import Unknowns
+from polyproj.dsl.terms import Terms, Unknowns
 
 Axis = int | tuple[int, ...] | None
 

@@ -1,5 +1,6 @@
 """What messages and printouts call the rows and columns of a declaration."""
 
+import math
 from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -27,6 +28,11 @@ class Span(NamedTuple):
     def axes(self) -> tuple[Any, ...]:
         """The names of each axis, or else its length."""
         return tuple(map(as_declared, self.axis_names, self.shape))
+
+    @property
+    def range(self) -> slice:
+        """Its rows or columns."""
+        return slice(self.start, self.start + math.prod(self.shape))
 
     def subscript(self, position: int) -> str:
         """Print the index, within the name, of a row or column of the system."""

@@ -38,13 +38,9 @@ def _counted(number: int, noun: str) -> str:
 
 def _lines(declaration: Declaration) -> list[tuple[str, str]]:
     labels, n_rows = declaration.labels, declaration.system.n_rows
-    # The set's own variable is placed first, and wins over a factor's that starts where it does.
-    variable_at = {start: variable for variable, start in [*declaration.placements.values()][::-1]}
-    spans = [span for span in labels.columns if span.start in variable_at]
-    lines = [
-        ("", f"{span.name} = {variable_at[span.start]!r}") for span in spans[:_MOST_VARIABLES_SHOWN]
-    ]
-    lines += _left_out(len(spans) - _MOST_VARIABLES_SHOWN, "more auxiliary array")
+    arrays = list(zip(labels.columns, declaration.arrays, strict=True))
+    lines = [("", f"{span.name} = {array!r}") for span, array in arrays[:_MOST_VARIABLES_SHOWN]]
+    lines += _left_out(len(arrays) - _MOST_VARIABLES_SHOWN, "more auxiliary array")
     shown = range(min(n_rows, _MOST_ROWS_SHOWN))
     lines += [(labels.title(row), labels.formula(row)) for row in shown]
     return lines + _left_out(n_rows - _MOST_ROWS_SHOWN, "more constraint")

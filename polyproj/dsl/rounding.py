@@ -12,8 +12,7 @@ from numpy.typing import ArrayLike
 
 from polyproj.core.arrays import Floats
 from polyproj.core.frames import is_table
-from polyproj.dsl.terms import Terms
-from polyproj.dsl.unknowns import Unknowns, term_bounds
+from polyproj.dsl.terms import Terms, Unknowns, term_bounds
 
 _SINGLE_EPSILON = float(np.finfo(np.float32).eps)
 _ROUNDING = 2 * _SINGLE_EPSILON  # Room for a few operations, as in w / w.sum().

@@ -6,11 +6,10 @@ import numpy as np
 
 from polyproj.core.arrays import Floats
 from polyproj.core.errors import InputError, InputTypeError
-from polyproj.dsl.constraint import Constraint, both
+from polyproj.dsl.constraint import Constraint, both, warn_if_batched
 from polyproj.dsl.expression import Axis, Expression, as_expression, compare, holds_expressions
 from polyproj.dsl.operands import comparison_shape, read_constant
-from polyproj.dsl.suspicions import warn_if_batched
-from polyproj.dsl.unknowns import term_bounds
+from polyproj.dsl.terms import term_bounds
 
 
 def between(lo: Any, expr: Any, hi: Any) -> Constraint:

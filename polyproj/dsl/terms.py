@@ -1,12 +1,13 @@
 """Sparse rows on plain arrays, cheap enough to build one at a time in a Python loop."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy import sparse
 
-from polyproj.core.arrays import EPSILON, Floats, Ints
+from polyproj.core.arrays import EPSILON, Bools, Floats, Ints
+from polyproj.dsl.axes import AxisNames
 from polyproj.dsl.sizes import require_few_entries, require_few_terms
 
 
@@ -118,3 +119,28 @@ def offsets(counts: np.typing.ArrayLike) -> Ints:
     totals = np.zeros(len(counts) + 1, np.int64)
     counts.cumsum(out=totals[1:])
     return totals
+
+
+class Unknowns(Protocol):
+    """A `Variable`, apart from its arithmetic. Flat entry i has the identifier ``key + i``."""
+
+    key: int
+    shape: tuple[int, ...]
+    axis_names: AxisNames
+    lower: Floats
+    upper: Floats
+    integer: Bools
+
+    @property
+    def size(self) -> int:
+        """The number of entries."""
+
+
+def term_bounds(terms: Terms, variables: Mapping[int, Unknowns]) -> tuple[Floats, Floats]:
+    """Return the lower and the upper bound of each term's variable."""
+    lower, upper = np.empty((2, len(terms.values)))
+    for key, variable in variables.items():
+        own = (terms.columns >= key) & (terms.columns < key + variable.size)
+        at = terms.columns[own] - key
+        lower[own], upper[own] = variable.lower.flat[at], variable.upper.flat[at]
+    return lower, upper

@@ -2,11 +2,13 @@
 
 import math
 import secrets
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from polyproj.core.arrays import Bools, Floats, Ints
 from polyproj.core.errors import InfeasibleError, InputError
 from polyproj.dsl.axes import AxisNames, ShapeLike, as_declared, entry_index, preview, read_shape
 from polyproj.dsl.expression import Expression
@@ -88,6 +90,24 @@ class Variable(Expression):
             return f"binary({shape})"
         kind = "integer" if integer else "mixed" if self.integer.any() else "real"
         return f"{kind}({shape}, lower={_describe(self.lower)}, upper={_describe(self.upper)})"
+
+
+def variable_on(
+    axes: Any, columns: Ints | slice, lower: Floats, upper: Floats, integer: Bools
+) -> Variable:
+    """Return the variable with these axes whose entries are these columns of a system."""
+    shape = read_shape(axes)[0]
+    low, high, whole = (each[columns].reshape(shape) for each in (lower, upper, integer))
+    return Variable(axes, low, high, whole)
+
+
+def concatenated(variables: Sequence[Variable], key: int, names: Sequence[Any] | None) -> Variable:
+    """Return a flat variable with the bounds of these, one after another."""
+    lower, upper, integer = (
+        np.concatenate([getattr(each, part).ravel() for each in variables])
+        for part in ("lower", "upper", "integer")
+    )
+    return Variable(list(names) if names else len(lower), lower, upper, integer, key)
 
 
 def describe_axes(variable: Variable) -> str:

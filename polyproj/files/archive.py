@@ -15,9 +15,17 @@ from numpy.typing import NDArray
 
 import polyproj
 from polyproj.core.errors import InputError, InputTypeError
-from polyproj.files.disk import PathLike, as_path, naming, replacing
+from polyproj.files.disk import (
+    ARRAY_COST,
+    DEFAULT_LIMIT,
+    TEXT_COST,
+    PathLike,
+    as_path,
+    naming,
+    replacing,
+    require_within_limit,
+)
 from polyproj.files.records import Encoder, Kind, decode_records, user_sets
-from polyproj.files.sizes import ARRAY_COST, DEFAULT_LIMIT, TEXT_COST, require_within_limit
 from polyproj.files.stored_sets import SET_KINDS
 from polyproj.sets.base import ConvexSet
 

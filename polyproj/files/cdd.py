@@ -12,7 +12,7 @@ from polyproj.dsl.axes import read_shape
 from polyproj.files.cdd_text import CddMatrix, matrix_lines, parse
 from polyproj.files.disk import at_line
 from polyproj.files.names import entry_names, escaped, note_lines, read_note
-from polyproj.files.table import Table, declaration_of, read_axes
+from polyproj.files.table import Table, read_axes
 from polyproj.sets.base import ConvexSet
 from polyproj.sets.hull import Hull, given_vertices
 from polyproj.sets.outputs import list_outputs
@@ -80,14 +80,13 @@ def _table(matrix: CddMatrix, axes: tuple[Any, ...], note: dict[str, Any]) -> Ta
 
 def ine_lines(convex_set: ConvexSet) -> Iterator[str]:
     """Write a set's inequalities: its rows, then its bounds."""
-    declaration = declaration_of(convex_set)
-    if declaration.system.has_auxiliary:
+    table = Table.of(convex_set)
+    if len(table.columns) > convex_set.size:
         formats = "an .ext, .lp or .mps" if isinstance(convex_set, Hull) else "an .lp or .mps"
         raise InputError(
             f"this set's constraints use auxiliary variables, which an .ine file cannot mark: "
             f"write {formats} file"
         )
-    table = Table.of(declaration)
     table = table.split(table.is_range)
     kept = np.flatnonzero(np.isfinite(table.row_lower) | np.isfinite(table.row_upper))
     lower, upper = table.row_lower[kept], table.row_upper[kept]
@@ -98,7 +97,7 @@ def ine_lines(convex_set: ConvexSet) -> Iterator[str]:
     identity = np.eye(len(table.columns))
     bounds = np.block([[-table.lower[:, None], identity], [table.upper[:, None], -identity]])
     note = {
-        "axes": declaration.variable.axes,
+        "axes": table.axes,
         "integer": np.flatnonzero(table.integer).tolist(),
         "rows": [table.rows[row] for row in kept],
         "upper": np.flatnonzero(lower == -np.inf).tolist(),

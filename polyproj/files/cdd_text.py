@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polyproj.core.arrays import Bools, Floats
-from polyproj.files.disk import at_line
-from polyproj.files.sizes import require_within_limit
+from polyproj.files.disk import at_line, require_within_limit
 from polyproj.files.table import number
 
 _DECIMAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from polyproj.files.disk import at_line
-from polyproj.files.lp_dialects import parse_dialect
+from polyproj.files.lp_parser import parse
 from polyproj.files.names import note_lines, read_note
-from polyproj.files.table import Table, declaration_of, layout_note, number, require_readable
+from polyproj.files.table import Table, layout_note, number, require_readable
 from polyproj.sets.base import ConvexSet
 
 
@@ -21,16 +21,15 @@ def read_lp(lines: list[str], variables: list[str] | None) -> ConvexSet:
                 break
     else:
         raise at_line(last, "the file stops without 'End': it is truncated, or not an LP file")
-    return parse_dialect(lines).to_polytope(read_note("\\", lines), variables)
+    return parse(lines).to_polytope(read_note("\\", lines), variables)
 
 
 def lp_lines(convex_set: ConvexSet) -> Iterator[str]:
     """Write a set as an LP file. HiGHS would round the numbers to 15 digits."""
-    declaration = declaration_of(convex_set)
-    table = Table.of(declaration)
+    table = Table.of(convex_set)
     require_readable(table)
     table = table.split(table.is_range)
-    yield from note_lines("\\", layout_note(table, declaration.variable.axes))
+    yield from note_lines("\\", layout_note(table))
     yield "Minimize"
     # Readers number the columns as they meet them, so the objective lists them all.
     yield from _wrapped(["obj~:", *(f"+ 0 {name}" for name in table.columns)])

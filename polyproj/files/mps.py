@@ -7,7 +7,7 @@ import numpy as np
 from polyproj.core.arrays import Bools
 from polyproj.files.mps_parser import parse
 from polyproj.files.names import note_lines, read_note
-from polyproj.files.table import Table, declaration_of, layout_note, number, require_readable
+from polyproj.files.table import Table, layout_note, number, require_readable
 from polyproj.sets.base import ConvexSet
 
 
@@ -18,14 +18,13 @@ def read_mps(lines: list[str], variables: list[str] | None) -> ConvexSet:
 
 def mps_lines(convex_set: ConvexSet) -> Iterator[str]:
     """Write a set as a free MPS file. HiGHS would round the numbers to 15 digits."""
-    declaration = declaration_of(convex_set)
-    table = Table.of(declaration)
+    table = Table.of(convex_set)
     require_readable(table)
     table = table.split(_inexact_ranges(table))
     lower, upper = table.row_lower, table.row_upper
     kinds = np.select([lower == upper, (lower == -np.inf) & (upper < np.inf)], ["E", "L"], "G")
     sides = np.where(kinds == "L", upper, np.maximum(lower, -1e30))
-    yield from note_lines("*", layout_note(table, declaration.variable.axes))
+    yield from note_lines("*", layout_note(table))
     # Without FREE, CBC reads a short line by position.
     yield from ("NAME polyproj FREE", "ROWS", " N obj~")
     yield from (f" {kind} {name}" for kind, name in zip(kinds, table.rows, strict=True))

@@ -10,8 +10,9 @@ from typing import Any
 from polyproj.core.arrays import Floats
 from polyproj.dsl.axes import Names
 from polyproj.dsl.labels import Span
+from polyproj.dsl.variables import variable_on
 from polyproj.files.records import Fields, Kind, attributes
-from polyproj.files.table import assemble, variable_on
+from polyproj.files.table import assemble
 from polyproj.sets.cones import ConicSet
 from polyproj.sets.hull import Hull, HullOfSet
 from polyproj.sets.named import named_types

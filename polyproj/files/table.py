@@ -12,14 +12,14 @@ from scipy import sparse
 from polyproj.core.arrays import Bools, Floats, Ints
 from polyproj.core.errors import InfeasibleError, InputError
 from polyproj.dsl.axes import preview, read_shape
-from polyproj.dsl.declaration import Declaration, Placement
-from polyproj.dsl.labels import DeclaredLabels, Span
-from polyproj.dsl.system import LinearSystem
-from polyproj.dsl.variables import Variable
+from polyproj.dsl.declaration import Declaration
+from polyproj.dsl.labels import Span
+from polyproj.dsl.variables import Variable, variable_on
 from polyproj.files.names import UPPER_HALF, entry_names, escaped, unescaped
 from polyproj.sets.base import ConvexSet
 from polyproj.sets.hull import Hull
 from polyproj.sets.polytope import Polytope
+from polyproj.sets.product import declaration_of
 
 SMALLEST_COEFFICIENT = 1e-12  # HiGHS drops any that is no larger.
 _INFINITY = 1e20  # LP and MPS readers take a bound of this size for none.
@@ -37,10 +37,17 @@ class Table:
     integer: Bools
     rows: list[str]
     columns: list[str]
+    axes: tuple[Any, ...] = ()  # Those of the set that is being written.
 
     @classmethod
-    def of(cls, declaration: Declaration) -> "Table":
-        """Return a declaration's table, with its names escaped."""
+    def of(cls, convex_set: ConvexSet) -> "Table":
+        """Return a set's table, with its names escaped, and raise if it has no constraints."""
+        if (declaration := declaration_of(convex_set)) is None:
+            remedy = "write it to an .ext file, or " if isinstance(convex_set, Hull) else ""
+            raise InputError(
+                f"this {type(convex_set).__name__} has no list of linear constraints to write: "
+                f"{remedy}use save"
+            )
         system, labels = declaration.system, declaration.labels
         rows = escaped(map(labels.title, range(system.n_rows)))
         columns = escaped(
@@ -49,7 +56,7 @@ class Table:
             for name in entry_names(str(span.name), span.shape, span.axis_names)
         )
         limits = system.row_lower, system.row_upper, system.lower, system.upper
-        return cls(system.matrix, *limits, system.integer, rows, columns)
+        return cls(system.matrix, *limits, system.integer, rows, columns, declaration.variable.axes)
 
     @property
     def is_range(self) -> Bools:
@@ -159,15 +166,6 @@ def read_axes(axes: Any) -> tuple[Any, ...]:
     return tuple(axes)
 
 
-def variable_on(
-    axes: Any, columns: Ints | slice, lower: Floats, upper: Floats, integer: Bools
-) -> Variable:
-    """Return the variable with these axes whose entries are these columns of a system."""
-    shape = read_shape(axes)[0]
-    low, high, whole = (each[columns].reshape(shape) for each in (lower, upper, integer))
-    return Variable(axes, low, high, whole)
-
-
 def assemble(
     variables: Sequence[Variable],
     matrix: Any,
@@ -179,47 +177,14 @@ def assemble(
     matrix = sparse.csr_array(matrix, dtype=np.float64, copy=True)
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
-    starts = np.cumsum([0, *(each.size for each in variables)]).tolist()
-    if not matrix.shape == (len(row_lower), starts[-1]) == (len(row_upper), starts[-1]):
+    width = sum(each.size for each in variables)
+    if not matrix.shape == (len(row_lower), width) == (len(row_upper), width):
         raise InputError("the constraints do not fit the variables")
     if not (
         np.isfinite(matrix.data).all() and ((row_lower < np.inf) & (row_upper > -np.inf)).all()
     ):
         raise InputError("a constraint holds NaN, or an infinity that nothing can meet")
-    placements = [Placement(*pair) for pair in zip(variables, starts, strict=False)]
-    columns = tuple(
-        Span(starts[number], f"z{number}" if number else "y", "", each.shape, each.axis_names)
-        for number, each in enumerate(variables)
-    )
-    labels = DeclaredLabels(tuple(rows), columns, matrix, row_lower, row_upper)
-    lower, upper, integer = (
-        np.concatenate([getattr(each, part).ravel() for each in variables])
-        for part in ("lower", "upper", "integer")
-    )
-    system = LinearSystem(matrix, row_lower, row_upper, lower, upper, integer, starts[1], labels)
-    by_key = {each.variable.key: each for each in placements}
-    return Polytope._of(Declaration(variables[0], by_key, system, labels))
-
-
-def declaration_of(convex_set: ConvexSet) -> Declaration:
-    """Return the linear constraints of a set, and raise if it has none."""
-    declaration: Declaration | None = getattr(convex_set, "_declaration", None)
-    if declaration is not None:
-        return declaration
-    system = convex_set._linear_system()
-    if system is None:
-        remedy = "write it to an .ext file, or " if isinstance(convex_set, Hull) else ""
-        raise InputError(
-            f"this {type(convex_set).__name__} has no list of linear constraints to write: "
-            f"{remedy}use save"
-        )
-    columns = system.lower, system.upper, system.integer
-    variables = [variable_on(convex_set.shape, slice(system.size), *columns)]
-    if system.has_auxiliary:
-        n_auxiliary = system.n_columns - system.size
-        variables.append(variable_on((n_auxiliary,), slice(system.size, None), *columns))
-    rows = [Span(0, None, "", (system.n_rows,), (None,))]
-    return assemble(variables, system.matrix, system.row_lower, system.row_upper, rows)._declaration
+    return Polytope._of(Declaration.assemble(variables, matrix, row_lower, row_upper, rows))
 
 
 def require_readable(table: Table) -> None:
@@ -237,8 +202,9 @@ def require_readable(table: Table) -> None:
         )
 
 
-def layout_note(table: Table, axes: tuple[Any, ...]) -> dict[str, Any]:
+def layout_note(table: Table) -> dict[str, Any]:
     """Return the note for a file: nothing, if its columns are the entries of a named vector."""
+    axes = table.axes
     is_plain = len(axes) == 1 and isinstance(axes[0], list) and len(axes[0]) == len(table.columns)
     return {} if is_plain else {"axes": axes}
 

@@ -58,85 +58,30 @@ def _differentiate(evaluator: Evaluator, primals: Any, tangents: Any) -> Any:
 
 
 class ProjectionLoss(_Loss):
-    """The convex, smooth loss whose gradient is the projection minus the target.
-
-    It takes the parameters of `polyproj.ProjectionLoss`, and
-    `ignore_index`, the class index of examples that have a loss of 0.
-
-    Examples
-    --------
-    >>> import jax.numpy as jnp, polyproj as pp, polyproj.jax as ppj
-    >>> loss = ppj.ProjectionLoss(pp.Simplex(3))
-    >>> round(loss(jnp.array([0.8, 0.4, -1.0]), jnp.array([1, 0, 0])).item(), 2)
-    0.09
-    """
+    """`polyproj.ProjectionLoss`: its gradient is the projection minus the target."""
 
     _numpy_loss = pp.ProjectionLoss
 
 
 class CompositionalLoss(_Loss):
-    """The loss ½‖u − y‖², with u the Euclidean projection of the scores.
-
-    It takes the parameters of `polyproj.CompositionalLoss`, and
-    `ignore_index`, the class index of examples that have a loss of 0.
-
-    Examples
-    --------
-    >>> import jax.numpy as jnp, polyproj as pp, polyproj.jax as ppj
-    >>> loss = ppj.CompositionalLoss(pp.Simplex(3))
-    >>> round(loss(jnp.array([0.8, 0.4, -1.0]), jnp.array([1, 0, 0])).item(), 2)
-    0.09
-    """
+    """`polyproj.CompositionalLoss`: ½‖u − y‖², with u the Euclidean projection of the scores."""
 
     _numpy_loss = pp.CompositionalLoss
 
 
 class PerceptronLoss(_Loss):
-    """The maximum over outputs ŷ of ⟨θ, ŷ − y⟩.
-
-    It takes the parameters of `polyproj.PerceptronLoss`, and
-    `ignore_index`, the class index of examples that have a loss of 0.
-
-    Examples
-    --------
-    >>> import jax.numpy as jnp, polyproj as pp, polyproj.jax as ppj
-    >>> loss = ppj.PerceptronLoss(pp.Simplex(3))
-    >>> round(loss(jnp.array([0.8, 0.4, -1.0]), jnp.array([1, 0, 0])).item(), 2)
-    0.0
-    """
+    """`polyproj.PerceptronLoss`: the maximum over outputs ŷ of ⟨θ, ŷ − y⟩."""
 
     _numpy_loss = pp.PerceptronLoss
 
 
 class HingeLoss(_Loss):
-    """The maximum over outputs ŷ of L(ŷ, y) + ⟨θ, ŷ − y⟩.
-
-    It takes the parameters of `polyproj.HingeLoss`, and
-    `ignore_index`, the class index of examples that have a loss of 0.
-
-    Examples
-    --------
-    >>> import jax.numpy as jnp, polyproj as pp, polyproj.jax as ppj
-    >>> loss = ppj.HingeLoss(pp.Simplex(3), "zero_one")
-    >>> round(loss(jnp.array([0.8, 0.4, -1.0]), jnp.array([1, 0, 0])).item(), 2)
-    0.6
-    """
+    """`polyproj.HingeLoss`: the maximum over outputs ŷ of L(ŷ, y) + ⟨θ, ŷ − y⟩."""
 
     _numpy_loss = pp.HingeLoss
 
 
 class CRFLoss(_Loss):
-    """The loss log Σ exp⟨θ, ŷ⟩ − ⟨θ, y⟩, where ŷ runs over the set's outputs.
-
-    It takes the parameters of `polyproj.CRFLoss`, and
-    `ignore_index`, the class index of examples that have a loss of 0.
-
-    Examples
-    --------
-    >>> import jax.numpy as jnp, polyproj as pp, polyproj.jax as ppj
-    >>> loss = ppj.CRFLoss(pp.Simplex(3))
-    >>> round(loss(jnp.array([0.8, 0.4, -1.0]), jnp.array([1, 0, 0])).item(), 2)
-    0.61
-    """
+    """`polyproj.CRFLoss`: log Σ exp⟨θ, ŷ⟩ − ⟨θ, y⟩, where ŷ runs over the set's outputs."""
 
     _numpy_loss = pp.CRFLoss

@@ -10,8 +10,8 @@ from scipy import sparse
 
 from polyproj.core.errors import InputError, InputTypeError
 from polyproj.core.frames import aligned, axis_labels
+from polyproj.dsl.axes import names_of
 from polyproj.dsl.declaration import Declaration
-from polyproj.dsl.labelled import names_of
 from polyproj.dsl.operands import as_constant
 from polyproj.dsl.printing import as_html, as_text
 from polyproj.dsl.rules import between
@@ -117,10 +117,7 @@ class Polytope(ConvexSet):
 
     @cached_property
     def names(self) -> tuple[Any, ...] | None:
-        """The names of a vector's entries; for more axes, those of each axis (None if it has none).
-
-        None if no axis has names.
-        """
+        """The names of its variable."""
         return self.variable.names
 
     def arguments(self) -> dict[str, Any]:

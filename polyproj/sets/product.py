@@ -8,7 +8,6 @@ import numpy as np
 from polyproj.core.errors import InputError
 from polyproj.dsl.axes import preview
 from polyproj.dsl.declaration import Declaration
-from polyproj.dsl.joining import side_by_side
 from polyproj.dsl.system import LinearSystem
 from polyproj.dsl.terms import offsets
 from polyproj.dsl.variables import Variable, new_key
@@ -72,10 +71,10 @@ class Product(ConvexSet):
 
     @cached_property
     def _declaration(self) -> Declaration | None:
-        factors = [declared for each in self.sets if (declared := _declaration_of(each))]
+        factors = [declared for each in self.sets if (declared := declaration_of(each))]
         if len(factors) < len(self.sets):
             return None
-        return side_by_side(factors, self._key, self.names)
+        return Declaration.side_by_side(factors, self._key, self.names)
 
     def _linear_system(self) -> LinearSystem | None:
         return self._declaration.system if self._declaration else None
@@ -112,8 +111,9 @@ class Product(ConvexSet):
         return f"{type(self).__name__}({preview(self.sets)[1:-1]})"
 
 
-def _declaration_of(factor: ConvexSet) -> Declaration | None:
-    if declaration := getattr(factor, "_declaration", None):
+def declaration_of(convex_set: ConvexSet) -> Declaration | None:
+    """Return the linear constraints of any set that has some."""
+    if declaration := getattr(convex_set, "_declaration", None):
         return declaration  # type: ignore[no-any-return]
-    system = factor._linear_system()
-    return Declaration.of_system(system) if system else None
+    system = convex_set._linear_system()
+    return Declaration.of_system(system, convex_set.shape) if system else None

@@ -87,85 +87,30 @@ def _as_tensor(Y: Any) -> Tensor:
 
 
 class ProjectionLoss(_Loss):
-    """The convex, smooth loss whose gradient is the projection minus the target.
-
-    It takes the parameters of `polyproj.ProjectionLoss`, and
-    `reduction` ("mean", "sum" or "none") and `ignore_index`, as in `torch.nn.CrossEntropyLoss`.
-
-    Examples
-    --------
-    >>> import torch, polyproj as pp, polyproj.torch as ppt
-    >>> loss = ppt.ProjectionLoss(pp.Simplex(3))
-    >>> round(loss(torch.tensor([[0.8, 0.4, -1.0]]), torch.tensor([[1, 0, 0]])).item(), 2)
-    0.09
-    """
+    """`polyproj.ProjectionLoss`: its gradient is the projection minus the target."""
 
     _numpy_loss = pp.ProjectionLoss
 
 
 class CompositionalLoss(_Loss):
-    """The loss ½‖u − y‖², with u the Euclidean projection of the scores.
-
-    It takes the parameters of `polyproj.CompositionalLoss`, and
-    `reduction` ("mean", "sum" or "none") and `ignore_index`, as in `torch.nn.CrossEntropyLoss`.
-
-    Examples
-    --------
-    >>> import torch, polyproj as pp, polyproj.torch as ppt
-    >>> loss = ppt.CompositionalLoss(pp.Simplex(3))
-    >>> round(loss(torch.tensor([[0.8, 0.4, -1.0]]), torch.tensor([[1, 0, 0]])).item(), 2)
-    0.09
-    """
+    """`polyproj.CompositionalLoss`: ½‖u − y‖², with u the Euclidean projection of the scores."""
 
     _numpy_loss = pp.CompositionalLoss
 
 
 class PerceptronLoss(_Loss):
-    """The maximum over outputs ŷ of ⟨θ, ŷ − y⟩.
-
-    It takes the parameters of `polyproj.PerceptronLoss`, and
-    `reduction` ("mean", "sum" or "none") and `ignore_index`, as in `torch.nn.CrossEntropyLoss`.
-
-    Examples
-    --------
-    >>> import torch, polyproj as pp, polyproj.torch as ppt
-    >>> loss = ppt.PerceptronLoss(pp.Simplex(3))
-    >>> round(loss(torch.tensor([[0.8, 0.4, -1.0]]), torch.tensor([[1, 0, 0]])).item(), 2)
-    0.0
-    """
+    """`polyproj.PerceptronLoss`: the maximum over outputs ŷ of ⟨θ, ŷ − y⟩."""
 
     _numpy_loss = pp.PerceptronLoss
 
 
 class HingeLoss(_Loss):
-    """The maximum over outputs ŷ of L(ŷ, y) + ⟨θ, ŷ − y⟩.
-
-    It takes the parameters of `polyproj.HingeLoss`, and
-    `reduction` ("mean", "sum" or "none") and `ignore_index`, as in `torch.nn.CrossEntropyLoss`.
-
-    Examples
-    --------
-    >>> import torch, polyproj as pp, polyproj.torch as ppt
-    >>> loss = ppt.HingeLoss(pp.Simplex(3), "zero_one")
-    >>> round(loss(torch.tensor([[0.8, 0.4, -1.0]]), torch.tensor([[1, 0, 0]])).item(), 2)
-    0.6
-    """
+    """`polyproj.HingeLoss`: the maximum over outputs ŷ of L(ŷ, y) + ⟨θ, ŷ − y⟩."""
 
     _numpy_loss = pp.HingeLoss
 
 
 class CRFLoss(_Loss):
-    """The loss log Σ exp⟨θ, ŷ⟩ − ⟨θ, y⟩, where ŷ runs over the set's outputs.
-
-    It takes the parameters of `polyproj.CRFLoss`, and
-    `reduction` ("mean", "sum" or "none") and `ignore_index`, as in `torch.nn.CrossEntropyLoss`.
-
-    Examples
-    --------
-    >>> import torch, polyproj as pp, polyproj.torch as ppt
-    >>> loss = ppt.CRFLoss(pp.Simplex(3))
-    >>> round(loss(torch.tensor([[0.8, 0.4, -1.0]]), torch.tensor([[1, 0, 0]])).item(), 2)
-    0.61
-    """
+    """`polyproj.CRFLoss`: log Σ exp⟨θ, ŷ⟩ − ⟨θ, y⟩, where ŷ runs over the set's outputs."""
 
     _numpy_loss = pp.CRFLoss

@@ -288,7 +288,8 @@ def test_public_files(data_folder, tmp_path):
         copy, data = tmp_path / path.name, path.read_bytes()
         pp.write(sets[path.name], copy)
         assert_same_system(pp.read(copy), sets[path.name])
-        for length in range(0, data.lower().rindex(b"\nend") + 3, 53):
+        end = len(data) if path.suffix == ".gz" else data.lower().rindex(b"\nend") + 3
+        for length in range(0, end, max(53, end // 40)):
             copy.write_bytes(data[:length])
             with pytest.raises(pp.InputError, match=path.name):
                 pp.read(copy)

@@ -98,6 +98,6 @@ def test_a_model_that_compresses_as_usual_opens_at_any_limit(tmp_path, monkeypat
 
 def test_what_save_writes_is_within_the_limit(tmp_path, monkeypatch):
     monkeypatch.setattr("polyproj.files.archive.DEFAULT_LIMIT", MEBIBYTE)
-    monkeypatch.setattr("polyproj.files.sizes.DEFAULT_LIMIT", MEBIBYTE)
+    monkeypatch.setattr("polyproj.files.disk.DEFAULT_LIMIT", MEBIBYTE)
     pp.save(pp.Hull(np.eye(512)), tmp_path / "set.polyproj")
     np.testing.assert_array_equal(pp.load(tmp_path / "set.polyproj").vertices, np.eye(512))
