@@ -10,6 +10,13 @@ from .decoding.risk_bound import guarantee as guarantee
 from .decoding.target import TargetLoss as TargetLoss
 from .diagnostics.comparison import compare as compare
 from .diagnostics.explanation import explain as explain
+from .dsl.arrays import concatenate as concatenate
+from .dsl.arrays import stack as stack
+from .dsl.automata import automaton as automaton
+from .dsl.logic import all_of as all_of
+from .dsl.logic import any_of as any_of
+from .dsl.logic import iff as iff
+from .dsl.parameters import parameter as parameter
 from .dsl.rules import at_least as at_least
 from .dsl.rules import at_most as at_most
 from .dsl.rules import between as between

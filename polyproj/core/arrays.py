@@ -1,8 +1,10 @@
 """Array types, and the one conversion from users' arrays to flat float64 rows and back."""
 
 import math
+import sys
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -124,6 +126,21 @@ def readable(values: Any) -> Any:
     tensor = values.detach().cpu().to_dense()
     numpy_lacks_it = tensor.is_floating_point() and not hasattr(np, str(tensor.dtype).split(".")[1])
     return (tensor.float() if numpy_lacks_it else tensor).numpy(force=True)
+
+
+def is_framework_array(value: Any) -> bool:
+    """Tell whether this is a tensor or a JAX array, which may carry gradients."""
+    return hasattr(value, "detach") or hasattr(value, "aval")
+
+
+def library_of(arrays: list[Any]) -> tuple[Any, Any]:
+    """Return the module that can join these arrays, and what converts a NumPy array for it."""
+    for each in filter(is_framework_array, arrays):
+        if hasattr(each, "aval"):
+            return each.__array_namespace__(), lambda array: array
+        torch = sys.modules["torch"]
+        return torch, partial(torch.as_tensor, device=each.device)
+    return np, lambda array: array
 
 
 def as_scalar(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -189,8 +190,36 @@ def _take(values: Any, order: list[int], axis: int) -> Any:
 
 
 def label_key(label: Any) -> str:
-    """Spell a label so that 30, 30.0 and "30" are one: a set's names can only be strings."""
+    """Spell a label so that 30, 30.0 and "30" are one, and so are a day's date, time and text."""
+    if isinstance(label, np.datetime64):
+        label = label.astype("datetime64[us]").item()
+    if isinstance(label, datetime):
+        return str(label).removesuffix(" 00:00:00")
     return str(int(label) if isinstance(label, float) and label.is_integer() else label)
+
+
+def as_frame(array: NDArray[Any], axis_names: Sequence[Labels]) -> Any:
+    """Return a pandas table whose columns are the last axis, and whose index is the others.
+
+    `axis_names` are those of the trailing axes.
+    """
+    import pandas as pd
+
+    array = np.atleast_2d(array)
+    named = [*[None] * (array.ndim - len(axis_names)), *axis_names]
+    *rows, columns = (
+        pd.Index(list(names) if names else range(length), tupleize_cols=False)
+        for names, length in zip(named, array.shape, strict=True)
+    )
+    index = rows[0] if len(rows) == 1 else pd.MultiIndex.from_product(rows)
+    return pd.DataFrame(array.reshape(len(index), len(columns)), index, columns, copy=True)
+
+
+def two_levels(pairs: Sequence[tuple[Any, Any]]) -> Any:
+    """Return pairs as a pandas index."""
+    import pandas as pd
+
+    return pd.MultiIndex.from_tuples(pairs)
 
 
 def _differences(labels: Sequence[Any], names: Sequence[Any]) -> str:

@@ -63,11 +63,16 @@ def unpack(shipped: bytes) -> Any:
 
 
 def map_rows(
-    function: Callable[..., Any], shape: tuple[int, ...], array: Any, **companions: Any
+    function: Callable[..., Any],
+    shape: tuple[int, ...],
+    array: Any,
+    *values: Any,
+    **companions: Any,
 ) -> Any:
-    """Return ``function(array, **companions)`` lazily, for a Dask array of shape (..., *shape).
+    """Return ``function(array, *values, **companions)`` lazily, for an array (..., *shape).
 
-    The function must treat examples independently. Companions are broadcast to the array.
+    The function must treat examples independently. Companions are broadcast to the array. Each of
+    `values` is a matrix with a row for each example.
     """
     import dask.array as da
 
@@ -78,12 +83,15 @@ def map_rows(
         raise InputError("only batch axes may have unknown sizes: call .compute_chunk_sizes()")
     # An empty batch checks the arguments now, and shows the shape and type of the results.
     empty = np.zeros((0, *array.shape[n_batch_axes:]), array.dtype)
-    sample = function(empty, **dict.fromkeys(companions, empty))
+    sample = function(
+        empty, *(np.zeros((0, x.shape[1])) for x in values), **dict.fromkeys(companions, empty)
+    )
     array = array.rechunk(dict.fromkeys(own_axes, -1))
     batch_chunks = array.chunks[:n_batch_axes]
     return da.map_blocks(
         partial(_run, [np.cumsum((0, *sizes)) for sizes in batch_chunks], list(companions)),
         array,
+        *(x.rechunk((batch_chunks[0], -1))[:, *[None] * (array.ndim - 2)] for x in values),
         *(_aligned(value, array, name) for name, value in companions.items()),
         shipped=ship(function),
         token="polyproj",
@@ -136,7 +144,11 @@ def _run(
 ) -> Any:
     index = block_id[: len(starts)]
     with in_partition(index, tuple(axis[at] for axis, at in zip(starts, index, strict=True))):
-        return unpack(shipped)(block, **dict(zip(names, companions, strict=True)))
+        n_values = len(companions) - len(names)
+        values = (each.reshape(len(each), each.shape[-1]) for each in companions[:n_values])
+        return unpack(shipped)(
+            block, *values, **dict(zip(names, companions[n_values:], strict=True))
+        )
 
 
 def _aligned(value: Any, array: Any, name: str) -> Any:

@@ -20,7 +20,7 @@ from polyproj.decoding.catalogue import cost_parts, default_name, named_parts, n
 from polyproj.decoding.fitting import fit_function
 from polyproj.dsl.axes import AxisNames
 from polyproj.sets.base import ConvexSet, axis_names
-from polyproj.sets.batch import SetBatch, SetList, Sets, read_sets
+from polyproj.sets.batch import SetBatch, SetFamily, SetList, Sets, read_sets
 from polyproj.sets.list_input import require_one_each, stacked
 from polyproj.sets.outputs import require_outputs
 
@@ -271,6 +271,8 @@ def for_each_set(sets: SetBatch, target_loss: Any, build: Builder) -> TargetLoss
     if not isinstance(sets, SetList):
         return build(sets[0])
     if not isinstance(target_loss, PerExampleLoss):
+        if isinstance(sets, SetFamily):
+            return build(sets.envelope)
         return PerExampleLoss(sets, build, by_names=bool(axis_labels(target_loss)))
     if [each.shape for each in target_loss._sets] != [each.shape for each in sets]:
         raise InputError("the target loss was built for another list of sets: build it anew")

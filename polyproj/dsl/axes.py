@@ -2,9 +2,11 @@
 
 import difflib
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from datetime import date
 from functools import cached_property
-from numbers import Integral
+from numbers import Integral, Number
 from types import EllipsisType
 from typing import Any
 
@@ -13,9 +15,9 @@ import numpy as np
 from polyproj.core.arrays import as_scalar, readable
 from polyproj.core.errors import InputError, InputTypeError
 from polyproj.core.frames import Labels, aligned, axis_labels, is_default, label_key
-from polyproj.dsl.refusals import Symbolic
+from polyproj.dsl.symbolic import Logical
 
-AxisLike = int | Sequence[str]
+AxisLike = int | Iterable[Any]
 ShapeLike = AxisLike | tuple[AxisLike, ...]
 
 _SHAPE_AXIS = "each axis of a shape"
@@ -29,38 +31,61 @@ class EntryError(InputError, KeyError, IndexError):
         return str(self.args[0])  # KeyError would put the message in quotes.
 
 
-class Names(tuple[str, ...]):
-    """The names along one axis."""
+class Names(tuple[Any, ...]):
+    """The names along one axis: any hashable values."""
 
     @cached_property
-    def _positions(self) -> dict[str, int]:
+    def _positions(self) -> dict[Any, int]:
         return {name: position for position, name in enumerate(self)}
 
-    def position(self, name: str) -> int:
-        """Return where a name stands."""
-        if name not in self._positions:
-            close = difflib.get_close_matches(name, self, n=1)
+    @cached_property
+    def _spellings(self) -> dict[str, int]:
+        return {label_key(name): position for position, name in enumerate(self)}
+
+    def find(self, name: Any) -> int | None:
+        """Return where a name stands, or one that is spelt alike, as a date and its text are."""
+        position = self._positions.get(name)
+        return self._spellings.get(label_key(name)) if position is None else position
+
+    def position(self, name: Any) -> int:
+        """Return where a name stands, or raise."""
+        if (position := self.find(name)) is None:
+            close = difflib.get_close_matches(name, self._spellings, 1) if type(name) is str else []
             hint = f"did you mean {close[0]!r}?" if close else f"the names are {preview(self)}"
-            raise EntryError(f"no entry is named {name!r} on this axis: {hint}")
-        return self._positions[name]
+            raise EntryError(f"no entry is named {_shown(name)} on this axis: {hint}")
+        return position
 
 
 AxisNames = tuple[Names | None, ...]
 
 
+def _shown(name: Any) -> str:
+    return repr(label_key(name) if isinstance(name, date | np.datetime64) else name)
+
+
 def preview(items: Sequence[Any], limit: int = 8) -> str:
     """Print a list, with its middle left out if it is long."""
     if len(items) <= limit:
-        return repr(list(items))
-    return f"[{', '.join(map(repr, items[: limit - 2]))}, ..., {items[-1]!r}]"
+        return f"[{', '.join(map(_shown, items))}]"
+    return f"[{', '.join(map(_shown, items[: limit - 2]))}, ..., {_shown(items[-1])}]"
 
 
 def read_shape(shape: ShapeLike) -> tuple[tuple[int, ...], AxisNames]:
-    """Return the length and the names of each axis."""
-    is_one_axis = not isinstance(shape, tuple) or (shape and isinstance(shape[0], str))
+    """Return the length and the names of each axis. A tuple lists axes, unless it holds names."""
+    is_one_axis = not isinstance(shape, tuple) or (shape and _is_name(shape[0]))
     axes: Any = (shape,) if is_one_axis else shape
     read = [read_axis(axis, _SHAPE_AXIS) for axis in axes]
     return tuple(length for length, _ in read), tuple(names for _, names in read)
+
+
+def _is_name(value: Any) -> bool:
+    """Tell whether a value can only be a name: it is no number, no list and no other index."""
+    if isinstance(value, str):
+        return True
+    is_index = isinstance(value, Number | np.bool_ | slice | EllipsisType | Logical | None)
+    return not (is_index or np.iterable(value) or getattr(value, "ndim", None) == 0) or isinstance(
+        value, np.datetime64
+    )
 
 
 def read_axis(axis: Any, what: str) -> tuple[int, Names | None]:
@@ -81,23 +106,32 @@ def _read_names(axis: Any, what: str) -> Names:
         raise InputTypeError("a Python set of names has no order: pass sorted(names)")
     if isinstance(axis, str) or not np.iterable(axis):
         raise InputTypeError(f"{what} must be a whole number or a list of names, not {axis!r}")
-    names = list(readable(axis))
-    if not all(isinstance(name, str) for name in names):
-        remedy = "give several lengths as a tuple" if what == _SHAPE_AXIS else "give one number"
+    names = _items(axis)
+    try:
+        counts = Counter(names)
+    except TypeError:
         raise InputTypeError(
-            f"{what} must be one length or a list of names, and names must be strings, "
-            f"not {preview(names)}: {remedy}, or convert the names with str"
-        )
-    if len(set(names)) < len(names):
-        repeated = Counter(names).most_common(1)[0][0]
-        raise InputError(f"the name {repeated!r} is repeated: names on an axis must differ")
-    return Names(map(str, names))
+            f"{what} must be one length or a list of names, and names must be hashable, not "
+            f"{preview(names)}: give several axes as a tuple, and make each pair a tuple"
+        ) from None
+    if any(name is None or name != name for name in names):
+        raise InputError(f"{what} has a name that is None or NaN: give every entry a name")
+    if len(counts) < len(names):
+        repeated = _shown(counts.most_common(1)[0][0])
+        raise InputError(f"the name {repeated} is repeated: names on an axis must differ")
+    return Names(names)
+
+
+def _items(values: Any) -> list[Any]:
+    """List an index, a column or any iterable, with Python's own numbers and strings."""
+    items = values if hasattr(values, "nlevels") or isinstance(values, list) else readable(values)
+    return [x.item() if isinstance(x, np.str_ | np.number | np.bool_) else x for x in items]
 
 
 def entry_index(position: int, shape: tuple[int, ...], names: AxisNames) -> str:
     """Print the index of a flat position, as in ``[2, 'sport']``; nothing for a scalar."""
     indices = zip(np.unravel_index(position, shape), names, strict=True) if shape else ()
-    parts = [f"'{axis[index]}'" if axis else str(index) for index, axis in indices]
+    parts = [_shown(axis[index]) if axis else str(index) for index, axis in indices]
     return f"[{', '.join(parts)}]" if parts else ""
 
 
@@ -161,16 +195,16 @@ def _selected(names: Names, part: Any) -> Names:
 
 def _as_part(part: Any) -> Any:
     """Turn every kind of list in an index into an array."""
-    is_basic = isinstance(part, int | np.integer | str | slice | None | EllipsisType)
+    is_basic = isinstance(part, int | np.integer | slice | None | EllipsisType) or _is_name(part)
     if is_basic and not isinstance(part, bool):
         return part
-    if isinstance(part, Symbolic):
+    if isinstance(part, Logical):
         raise InputTypeError(_BAD_INDEX)
     if isinstance(part, set | frozenset):
         part = sorted(part)  # The same order in every process.
     items = part if hasattr(part, "__array__") or not np.iterable(part) else list(part)
     # As objects, so that the positions in a list that also holds names do not become strings.
-    has_names = isinstance(items, list) and any(isinstance(item, str) for item in items)
+    has_names = isinstance(items, list) and any(map(_is_name, items))
     array = np.asarray(items, dtype=object if has_names else None)
     return array.astype(np.int64) if array.size == 0 and array.dtype != bool else array
 
@@ -182,24 +216,85 @@ def _n_axes(part: Any) -> int:
 
 
 def _by_position(part: Any, names: Names | None) -> Any:
-    if isinstance(part, str):
-        if names is None:
-            raise EntryError(
-                f"this axis has no names, so {part!r} means nothing on it: index it by position, "
-                "or declare the variable with a list of names"
-            )
-        return names.position(part)
-    if isinstance(part, np.ndarray) and part.dtype.kind in "OUT":
-        positions = [_by_position(item, names) for item in part.ravel().tolist()]
+    if _is_name(part):
+        return _named(names, part).position(part)
+    if isinstance(part, np.ndarray) and part.dtype.kind in "OUTM":
+        positions = [_by_position(item, names) for item in _items(part.ravel())]
         if not all(isinstance(position, Integral) for position in positions):
             raise InputTypeError(_BAD_INDEX)
         return np.array(positions).reshape(part.shape)
-    if isinstance(part, slice) and (isinstance(part.start, str) or isinstance(part.stop, str)):
-        raise InputTypeError("a slice takes positions, not names: index with a list of names")
+    if isinstance(part, slice) and (_is_name(part.start) or _is_name(part.stop)):
+        raise InputTypeError(
+            "a slice takes positions, not names: index with a list of names, or with .loc"
+        )
     return part
 
 
-def as_declared(names: Names | None, length: int) -> list[str] | int:
+def _named(names: Names | None, asked: Any) -> Names:
+    if names is None:
+        raise EntryError(
+            f"this axis has no names, so {_shown(asked)} means nothing on it: index it by "
+            "position, or declare the variable with a list of names"
+        )
+    return names
+
+
+@dataclass(frozen=True)
+class ByName:
+    """What ``.loc`` gives: it turns names into positions, and indexes with those."""
+
+    names: AxisNames
+    pick: Callable[[Any], Any]
+
+    def __getitem__(self, key: Any) -> Any:
+        is_one = not isinstance(key, tuple) or _is_among(key, self.names[0] if self.names else None)
+        parts = [key] if is_one else list(key)
+        for at in [at for at, part in enumerate(parts) if part is Ellipsis][:1]:
+            parts[at : at + 1] = [slice(None)] * (len(self.names) - len(parts) + 1)
+        if len(parts) > len(self.names):
+            known = (
+                f"the names are {preview(self.names[0] or ())}"
+                if any(self.names[:1])
+                else "no names"
+            )
+            raise EntryError(
+                f"{key!r} is no name, and too long for {len(self.names)} axes: {known}"
+            )
+        positions = list(map(_located, parts, self.names))
+        # Lists on several axes choose a block, as in pandas, so the axes are taken one at a time.
+        result = self.pick((*[slice(None)] * (len(positions) - 1), *positions[-1:]))
+        for axis in reversed(range(len(positions) - 1)):
+            result = result[(*[slice(None)] * axis, positions[axis])]
+        return result
+
+
+def _is_among(key: Any, names: Names | None) -> bool:
+    try:
+        return names is not None and key in names._positions
+    except TypeError:  # It holds a list or a slice.
+        return False
+
+
+def _located(part: Any, names: Names | None) -> Any:
+    """Return the positions of a name, a list of names or a slice, which includes its end."""
+    if names is None:  # Its entries are known by their numbers.
+        is_closed = isinstance(part, slice) and isinstance(part.stop, Integral)
+        return slice(part.start, int(part.stop) + 1 or None, part.step) if is_closed else part
+    if isinstance(part, slice):
+        start, stop = (
+            end if end is None else names.position(end) for end in (part.start, part.stop)
+        )
+        beyond = None if stop is None else stop + (-1 if (part.step or 1) < 0 else 1)
+        return slice(start, None if beyond == -1 else beyond, part.step)
+    if isinstance(part, str | tuple) or not np.iterable(part) or _is_among(part, names):
+        return names.position(as_scalar(part) if not isinstance(part, np.datetime64) else part)
+    items = _items(part)
+    if items and all(type(item) is bool for item in items) and type(names[0]) is not bool:
+        return part  # A mask.
+    return [names.position(tuple(x) if isinstance(x, list | np.ndarray) else x) for x in items]
+
+
+def as_declared(names: Names | None, length: int) -> list[Any] | int:
     """Return an axis as users give it: its names, or else its length."""
     return list(names) if names else length
 

@@ -4,41 +4,80 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from polyproj.core.arrays import Floats
+from polyproj.core.arrays import Floats, Ints
 from polyproj.core.errors import warn
 from polyproj.dsl.axes import AxisNames
-from polyproj.dsl.refusals import refusal
+from polyproj.dsl.symbolic import OPERATIONS, Logical, refusal
 from polyproj.dsl.terms import Terms, Unknowns
 
 
+def _as_number(method: str) -> Callable[..., Any]:
+    """Return a method that treats a comparison as 1 where it holds, and else as 0."""
+    return lambda self, *args, **options: getattr(OPERATIONS["condition"](self), method)(
+        *args, **options
+    )
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class Constraint:
-    """An array of rows ``lower <= terms <= upper``, made by comparing expressions."""
+class Constraint(Logical):
+    """An array of rows ``lower <= terms <= upper``, made by comparing expressions or by a rule.
+
+    Attributes
+    ----------
+    entries : ndarray of int, optional
+        The flat entry of each row, for a rule whose entries take any number of rows.
+    text : function, optional
+        Prints an entry of such a rule, given the entry and what to call each scalar variable.
+    is_paired : bool
+        Whether the first axis only holds the two sides of each comparison.
+    """
 
     terms: Terms
     lower: Floats
     upper: Floats
     variables: Mapping[int, Unknowns]
-    shape: tuple[int, ...]
-    axis_names: AxisNames
+    shape: tuple[int, ...] = ()
+    axis_names: AxisNames = ()
+    entries: Ints | None = None
+    text: Callable[[int, Callable[[int], str]], str] | None = None
+    is_paired: bool = False
+
+    is_condition = True
 
     __bool__ = refusal(
-        "a constraint is neither true nor false: write between(lo, expr, hi) for "
-        "lo <= expr <= hi, and a list [a, b] for 'a and b'"
-    )
-    __and__ = __or__ = __invert__ = refusal(
-        "constraints cannot be combined with &, | or ~: put those that must all hold in a list, "
-        "and on 0/1 entries use implies(a, b) or at_least(1, [a, b])"
+        "a constraint is neither true nor false: write between(lo, expr, hi) for lo <= expr <= hi, "
+        "a list [a, b] for 'a and b', and (a) | (b), in parentheses, for 'a or b'"
     )
     __le__ = __ge__ = refusal(
         "a constraint cannot be compared again: write between(lo, expr, hi) for two bounds"
     )
+    __add__ = __radd__ = _as_number("__add__")
+    __mul__ = __rmul__ = _as_number("__mul__")
+    __sub__, __rsub__, __neg__ = map(_as_number, ("__sub__", "__rsub__", "__neg__"))
+    __matmul__, __rmatmul__ = map(_as_number, ("__matmul__", "__rmatmul__"))
+    __getitem__, __truediv__ = map(_as_number, ("__getitem__", "__truediv__"))
+    __eq__, sum, mean = map(_as_number, ("__eq__", "sum", "mean"))
+    __hash__ = Logical.__hash__
 
     def __repr__(self) -> str:
         return f"<constraint of shape {self.shape}>"
+
+
+def gathered(parts: Sequence[Constraint], variables: Mapping[int, Unknowns] = {}) -> Constraint:
+    """Return the rows of the parts of one rule, in the order of their `entries`."""
+    entries = np.concatenate([np.zeros(0, np.int64), *(np.asarray(x.entries) for x in parts)])
+    order = entries.argsort(kind="stable")
+    return Constraint(
+        Terms.stack([part.terms for part in parts]).take(order),
+        np.concatenate([[], *(part.lower for part in parts)])[order],
+        np.concatenate([[], *(part.upper for part in parts)])[order],
+        {**variables, **{key: each for part in parts for key, each in part.variables.items()}},
+        entries=entries[order],
+    )
 
 
 def both(above: Constraint, below: Constraint) -> Constraint:
@@ -52,6 +91,7 @@ def both(above: Constraint, below: Constraint) -> Constraint:
         {**above.variables, **below.variables},
         (2, *above.shape),
         (None, *above.axis_names),
+        is_paired=True,
     )
 
 
@@ -61,7 +101,7 @@ def warn_if_batched(shape: tuple[int, ...], compared: tuple[int, ...]) -> None:
         warn(
             f"an expression of shape {shape} is compared with constants of shape {compared}: "
             f"this is {math.prod(compared)} constraints on one set, of which only the tightest "
-            "count. For a limit per example, declare a list of sets, one for each; "
+            "count. For a limit per example, compare with a parameter; "
             "write a - b <= 0 if you do mean them all"
         )
 
@@ -71,15 +111,18 @@ def warn_if_unrelated(
 ) -> None:
     """Warn of constraints that no chain of shared variables ties to the keys in `own`."""
     uses = defaultdict(list)
-    for number, constraint in enumerate(constraints):
-        for key in constraint.variables:
+    unknowns = [
+        [k for k, v in each.variables.items() if not v.is_parameter] for each in constraints
+    ]
+    for number, keys in enumerate(unknowns):
+        for key in keys:
             uses[key].append(number)
-    unrelated = {n for n, each in enumerate(constraints) if each.variables and len(each.lower)}
+    unrelated = {n for n, each in enumerate(constraints) if unknowns[n] and len(each.lower)}
     reached = [key for key in uses if key in own]
     while reached:
         for number in unrelated.intersection(uses.pop(reached.pop(), ())):
             unrelated.remove(number)
-            reached.extend(constraints[number].variables)
+            reached.extend(unknowns[number])
     if unrelated:
         others = f" (and {len(unrelated) - 1} more)" if len(unrelated) > 1 else ""
         warn(

@@ -1,7 +1,12 @@
 """From variables and constraints to one linear system."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections import deque
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain, count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,9 +14,11 @@ from scipy import sparse
 
 from polyproj.core.arrays import Floats, Ints
 from polyproj.core.errors import InputError, InputTypeError
-from polyproj.dsl.constraint import Constraint, warn_if_unrelated
+from polyproj.dsl.constraint import Constraint, gathered, warn_if_unrelated
 from polyproj.dsl.expression import Expression
-from polyproj.dsl.labels import DeclaredLabels, Span
+from polyproj.dsl.labels import MOST_RULES_SHOWN, DeclaredLabels, Span
+from polyproj.dsl.logic import Condition, as_condition
+from polyproj.dsl.parameters import Parameter, Threshold
 from polyproj.dsl.sizes import require_few_entries, require_few_terms
 from polyproj.dsl.system import LinearSystem
 from polyproj.dsl.terms import Terms, offsets
@@ -24,6 +31,7 @@ class Listed(NamedTuple):
     constraint: Constraint
     name: str | None
     place: str
+    is_definition: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,12 +45,17 @@ class Declaration:
     starts : dict
         The first column of each variable that constraints may use, by its key. It is None for one
         that stands in several places, as in ``Product(a, a)``.
+    system : LinearSystem
+        Parameters have columns in it, as auxiliary variables do, until they are given values.
+    parts : dict
+        The named variables that the set's own is made of, if it was declared so.
     """
 
     arrays: tuple[Variable, ...]
     starts: Mapping[int, int | None]
     system: LinearSystem
     labels: DeclaredLabels
+    parts: Mapping[str, Variable]
 
     @classmethod
     def assemble(
@@ -52,30 +65,35 @@ class Declaration:
         row_lower: Floats,
         row_upper: Floats,
         rows: Sequence[Span],
-        aliases: Mapping[int, int | None] | None = None,
+        aliases: Mapping[int, int | None] = {},
+        parts: Mapping[str, Variable] = {},
     ) -> "Declaration":
         """Return these rows over these arrays. `aliases` places other variables among them."""
-        starts = offsets([each.size for each in arrays]).tolist()
-        columns = tuple(
-            Span(starts[number], f"z{number}" if number else "y", "", each.shape, each.axis_names)
-            for number, each in enumerate(arrays)
-        )
-        labels = DeclaredLabels(tuple(rows), columns, matrix, row_lower, row_upper)
+        unnamed = chain(["y"], (f"z{number}" for number in count(1)))
+        columns = _spans([each.name or next(unnamed) for each in arrays], arrays)
+        own = _spans(parts, parts.values())
+        labels = DeclaredLabels(tuple(rows), columns, matrix, row_lower, row_upper, own)
         lower, upper, integer = (
             np.concatenate([getattr(each, part).ravel() for each in arrays])
             for part in ("lower", "upper", "integer")
         )
         system = LinearSystem(
-            matrix, row_lower, row_upper, lower, upper, integer, starts[1], labels
+            matrix, row_lower, row_upper, lower, upper, integer, arrays[0].size, labels
         )
-        by_key = {each.key: start for each, start in zip(arrays, starts, strict=False)}
-        return cls(tuple(arrays), {**by_key, **(aliases or {})}, system, labels)
+        placed = zip((*arrays, *parts.values()), columns + own, strict=True)
+        by_key = {each.key: span.start for each, span in placed}
+        return cls(tuple(arrays), {**by_key, **aliases}, system, labels, parts)
 
     @classmethod
-    def of(cls, variable: Variable) -> "Declaration":
-        """Return the declaration of a variable with no constraints."""
-        matrix, nothing = sparse.csr_array((0, variable.size)), np.zeros(0)
-        return cls.assemble([variable], matrix, nothing, nothing, ())
+    def of(cls, variable: Variable | Mapping[str, Variable]) -> "Declaration":
+        """Return the declaration of a variable, or of several in a row, with no constraints."""
+        parts = dict(variable) if isinstance(variable, Mapping) else {}
+        own = variable if isinstance(variable, Variable) else concatenated([*parts.values()])
+        matrix, nothing = sparse.csr_array((0, own.size)), np.zeros(0)
+        declared = cls.assemble([own], matrix, nothing, nothing, (), parts=parts)
+        named = (parts or {"y": own}).items()
+        bounds = {f"bounds of {name}": x.definition(x) for name, x in named if x.definition}
+        return declared.extended(bounds) if bounds else declared
 
     @classmethod
     def of_system(cls, system: LinearSystem, shape: tuple[int, ...] | None = None) -> "Declaration":
@@ -113,7 +131,8 @@ class Declaration:
                 aliases[own] = None if start is None or own in aliases else int(place[start])
             for span in factor.labels.rows:
                 name = span.name and f"factor {number}: {span.name}"
-                rows.append(span._replace(start=first_rows[number] + span.start, name=name))
+                start = first_rows[number] + span.start
+                rows.append(span._replace(start=start, name=name, texts=None))
         arrays = [concatenated([factor.variable for factor in factors], key, names)]
         arrays += [each for factor in factors for each in factor.arrays[1:]]
         row_lower = np.concatenate([each.row_lower for each in systems])
@@ -125,55 +144,126 @@ class Declaration:
         """The set's own variable."""
         return self.arrays[0]
 
+    @cached_property
+    def parameters(self) -> dict[str, Parameter]:
+        """The parameters that still need values, by name."""
+        found: dict[str, Parameter] = {}
+        for each in self.arrays:
+            if (
+                isinstance(each, Parameter)
+                and found.setdefault(str(each.name), each).axes != each.axes
+            ):
+                raise InputError(
+                    f"{found[str(each.name)]!r} and {each!r} have one name and different shapes: "
+                    "rename one"
+                )
+        return found
+
+    def closed(self) -> "Declaration":
+        """Return itself, or raise if it has parameters without values."""
+        if self.parameters:
+            raise InputError(
+                f"{self.about(next(iter(self.parameters.values())))} has no value: pass "
+                f"set.given({', '.join(f'{name}=...' for name in self.parameters)})"
+            )
+        return self
+
+    def about(self, parameter: Parameter) -> str:
+        """Name a parameter with the first rule that uses it, for an error."""
+        is_its = [
+            each.is_parameter and parameter.key in getattr(each, "source", each).variables
+            for each in self.arrays
+        ]
+        uses = np.repeat(is_its, [each.size for each in self.arrays])[self.system.matrix.indices]
+        rules = (self.labels.rule(row) for row in self.system.entry_rows[uses][:1].tolist())
+        return " of ".join([f"the parameter {parameter.name!r}", *rules])
+
     def constraints(self) -> list[Any]:
         """Return constraints that declare the same rows on `variable`, under the same names."""
         system = self.system
         columns = system.lower, system.upper, system.integer
         arrays = [self.variable]
-        arrays += [variable_on(span.axes, span.range, *columns) for span in self.labels.columns[1:]]
+        for each, span in zip(self.arrays[1:], self.labels.columns[1:], strict=True):
+            arrays.append(
+                each if each.is_parameter else variable_on(span.axes, span.range, *columns)
+            )
         identifiers = np.concatenate([each.terms.columns for each in arrays])
         used, made = {each.key: each for each in arrays}, list[Any]()
         for span in self.labels.rows:
             matrix = system.matrix[span.range]
             terms = Terms(matrix.indptr, identifiers[matrix.indices], matrix.data)
             limits = system.row_lower[span.range], system.row_upper[span.range]
-            rows = Constraint(terms, *limits, used, span.shape, span.axis_names)
+            rows = Constraint(terms, *limits, used, span.shape, span.axis_names, span.entries)
             made.append(rows if span.name is None else {span.name + span.place: rows})
         return made
 
     def extended(self, constraints: Any) -> "Declaration":
         """Return this declaration with more constraints; their new variables are auxiliary."""
-        listed, old = list(_flatten(constraints, None, "")), self.system
-        added = [item.constraint for item in listed]
-        used: dict[int, Any] = {key: own for each in added for key, own in each.variables.items()}
+        listed, used = _with_definitions(_flatten(constraints, None, ""), self.starts)
+        added, old = [item.constraint for item in listed], self.system
         auxiliary = [variable for key, variable in used.items() if key not in self.starts]
         firsts = (old.n_columns + offsets([variable.size for variable in auxiliary])).tolist()
-        starts = {
-            **self.starts,
-            **{each.key: at for each, at in zip(auxiliary, firsts, strict=False)},
-        }
+        starts = {**self.starts, **{x.key: at for x, at in zip(auxiliary, firsts, strict=False)}}
+        placed = {key: starts[key] for key in used}
         first_rows = (old.n_rows + offsets([len(each.lower) for each in added])).tolist()
         spans = [
-            Span(start, name, place, constraint.shape, constraint.axis_names)
-            for start, (constraint, name, place) in zip(first_rows, listed, strict=False)
+            Span(start, name, place, rows.shape, rows.axis_names, rows.entries, None, is_definition)
+            for start, (rows, name, place, is_definition) in zip(first_rows, listed, strict=False)
         ]
         new = self.assemble(
-            [*self.arrays, *auxiliary],
-            _matrix(old.matrix, added, {key: starts[key] for key in used}, firsts[-1]),
+            [*self.arrays, *map(without_definition, auxiliary)],
+            _matrix(old.matrix, added, placed, firsts[-1]),
             np.concatenate([old.row_lower, *(each.lower for each in added)]),
             np.concatenate([old.row_upper, *(each.upper for each in added)]),
             [*self.labels.rows, *spans],
             starts,
+            self.parts,
         )
+        if any(each.text for each in added):
+            new = new._with_texts(added, placed)
         _refuse_overflow(new.system)
         if auxiliary:
+            _ = new.parameters  # For its check.
             warn_if_unrelated(added, self.starts, lambda at: new.labels.row(spans[at].start))
         return new
+
+    def _with_texts(self, last: Sequence[Constraint], starts: Mapping[int, Any]) -> "Declaration":
+        """Write out the last rules, as far as a printout shows them."""
+
+        def name(identifier: int) -> str:
+            return self.labels.column(int(columns_of(np.array([identifier]), starts)[0]))
+
+        spans, n_earlier = list(self.labels.rows), len(self.labels.rows) - len(last)
+        room = MOST_RULES_SHOWN
+        for number, constraint in enumerate(last, n_earlier):
+            shown = range(min(room, math.prod(constraint.shape)))
+            room -= len(shown)
+            if constraint.text is not None:
+                texts = tuple(constraint.text(entry, name) for entry in shown)
+                spans[number] = spans[number]._replace(texts=texts)
+        labels = replace(self.labels, rows=tuple(spans))
+        return replace(self, labels=labels, system=replace(self.system, labels=labels))
+
+
+def _spans(names: Iterable[str], arrays: Iterable[Variable]) -> tuple[Span, ...]:
+    spans, start = [], 0
+    for name, each in zip(names, arrays, strict=True):
+        spans.append(Span(start, name, "", each.shape, each.axis_names))
+        start += each.size
+    return tuple(spans)
 
 
 def _flatten(value: Any, name: str | None, place: str) -> Iterator[Listed]:
     if isinstance(value, Constraint):
         yield Listed(value, name, place)
+    elif isinstance(value, Condition):
+        with _naming(name, place):
+            rows = value.as_constraint()
+        yield Listed(rows, name, place)
+    elif isinstance(value, Expression) and value.variables and value.extent.is_binary.all():
+        yield from _flatten(as_condition(value), name, place)
+    elif isinstance(value, bool | np.bool_) and value:  # As from sum([]) <= 1, in a loop.
+        yield Listed(replace(gathered([]), text=lambda *_: "True"), name, place)
     elif isinstance(value, Mapping):
         for key, item in value.items():
             yield from _flatten(item, str(key) if name is None else f"{name}{place}: {key}", "")
@@ -184,13 +274,52 @@ def _flatten(value: Any, name: str | None, place: str) -> Iterator[Listed]:
         raise InputTypeError(_not_a_constraint(value, name))
 
 
+def _with_definitions(
+    rules: Iterable[Listed], known: Container[int]
+) -> tuple[list[Listed], dict[int, Any]]:
+    """Follow each rule with the definitions of its new variables; return all variables too."""
+    listed: list[Listed] = []
+    used: dict[int, Any] = {}
+    for rule in rules:
+        waiting = deque([rule])
+        while waiting:
+            listed.append(waiting.popleft())
+            variables: list[Any] = list(listed[-1].constraint.variables.values())
+            for each in variables:
+                if each.key in used:
+                    continue
+                used[each.key] = each
+                if isinstance(each, Threshold):
+                    variables += each.source.variables.values()
+                elif each.definition and each.key not in known:
+                    with _naming(rule.name, rule.place):
+                        found = _flatten(each.definition(each), None, "")
+                        waiting += (Listed(x.constraint, *rule[1:3], True) for x in found)
+    return listed, used
+
+
+def without_definition(variable: Variable) -> Variable:
+    """Return a variable that does not keep the formula that it came from alive."""
+    if variable.definition is None:
+        return variable
+    return Variable(variable.axes, variable.lower, variable.upper, variable.integer, variable.key)
+
+
+@contextmanager
+def _naming(name: str | None, place: str) -> Iterator[None]:
+    """Put a rule's name before the message of an error about it."""
+    try:
+        yield
+    except InputError as error:
+        subject = "an unnamed constraint" if name is None else f"constraint '{name}'{place}"
+        error.args = (f"in {subject}, {error.args[0]}",)
+        raise
+
+
 def _not_a_constraint(value: Any, name: str | None) -> str:
     subject = "a constraint" if name is None else f"constraint '{name}'"
     if isinstance(value, bool | np.bool_):
-        return (
-            f"{subject} is the plain value {value}, so it compares no variable: remove it, "
-            "or use at_most, at_least or exactly, which also count an empty list"
-        )
+        return f"{subject} is the plain value False, so nothing can meet it: check what it sums"
     if isinstance(value, Expression):
         return f"{subject} is an expression with no comparison: add <=, >= or =="
     return f"{subject} must be a comparison such as y.sum() <= 2, not {type(value).__name__}"
@@ -201,14 +330,14 @@ def _matrix(
 ) -> sparse.csr_array:
     """Return the rows of the added constraints under those that there were."""
     terms = Terms.stack([constraint.terms for constraint in added])
-    terms = terms._replace(columns=_columns(terms.columns, starts)).merged()
+    terms = terms._replace(columns=columns_of(terms.columns, starts)).merged()
     whole = Terms.stack([Terms(above.indptr, above.indices, above.data), terms])
     index = sparse.get_index_dtype(maxval=max(width, len(whole.values)))
     arrays = (whole.values, whole.columns.astype(index), whole.indptr.astype(index))
     return sparse.csr_array(arrays, shape=(whole.n_rows, width))
 
 
-def _columns(identifiers: Ints, starts: Mapping[int, Any]) -> Ints:
+def columns_of(identifiers: Ints, starts: Mapping[int, Any]) -> Ints:
     """Return the column of each scalar variable."""
     if None in starts.values():
         raise InputError(

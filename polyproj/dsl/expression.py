@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from scipy import sparse
 
-from polyproj.core.arrays import Floats, Ints
+from polyproj.core.arrays import Bools, Floats, Ints
 from polyproj.core.errors import InputError, InputTypeError
 from polyproj.core.frames import label_order
 from polyproj.dsl import axes
@@ -24,12 +24,25 @@ from polyproj.dsl.operands import (
     read_matrix,
     spread,
 )
-from polyproj.dsl.refusals import NOT_LINEAR, Symbolic
 from polyproj.dsl.rounding import loosened
-from polyproj.dsl.sizes import require_few_entries, require_few_picks
-from polyproj.dsl.terms import Terms, Unknowns
+from polyproj.dsl.sizes import require_few_entries, require_few_picks, require_few_terms
+from polyproj.dsl.symbolic import NOT_LINEAR, OPERATIONS, Logical, Symbolic
+from polyproj.dsl.terms import Terms, Unknowns, per_term
 
 Axis = int | tuple[int, ...] | None
+
+
+class Extent(NamedTuple):
+    """What each flat entry of an expression can be in outputs, by the bounds of its variables."""
+
+    lowest: Floats
+    highest: Floats
+    is_whole: Bools
+
+    @property
+    def is_binary(self) -> Bools:
+        """Which entries are 0 or 1."""
+        return self.is_whole & (self.lowest >= 0) & (self.highest <= 1)
 
 
 class Expression(Symbolic):
@@ -69,6 +82,17 @@ class Expression(Symbolic):
         return len(self.shape)
 
     @cached_property
+    def extent(self) -> Extent:
+        """The least and the most that each flat entry can be, and whether it is whole."""
+        terms, constant = self.terms.merged(), self.constant
+        lower, upper, integer = per_term(terms, self.variables, "lower", "upper", "integer")
+        ends = np.sort(terms.values * [lower, upper], axis=0)
+        lowest, highest = (constant + np.bincount(terms.rows, end, self.size) for end in ends)
+        is_whole = constant % 1 == 0
+        is_whole[terms.rows[(integer == 0) | (terms.values % 1 != 0)]] = False
+        return Extent(lowest, highest, is_whole)
+
+    @cached_property
     def _positions(self) -> Ints:
         """Each entry's flat position: NumPy rearranges these, and the entries follow."""
         return np.arange(self.size).reshape(self.shape)
@@ -102,6 +126,11 @@ class Expression(Symbolic):
         except (IndexError, TypeError, ValueError) as error:
             raise axes.EntryError(f"bad index for shape {self.shape}: {error}") from None
         return self._take(positions, axes.names_after_index(pairs, positions.shape))
+
+    @property
+    def loc(self) -> axes.ByName:
+        """Index by name on every axis, as in pandas: also where the names are integers."""
+        return axes.ByName(self.axis_names, self.__getitem__)
 
     def __len__(self) -> int:
         if not self.shape:
@@ -157,6 +186,29 @@ class Expression(Symbolic):
         total = self.sum(axis, keepdims=keepdims)
         return total / (self.size // total.size) if total.size else total
 
+    def cumsum(self, axis: int | None = None) -> "Expression":
+        """Return the running totals along an axis; by default, of all entries in C order."""
+        if axis is None:
+            return self.ravel().cumsum(0)
+        (axis,) = self._axes(axis)
+        lines, length = np.moveaxis(self._positions, axis, -1), self.shape[axis]
+        require_few_terms(self.size * (length + 1) // 2)
+        if not self.size:
+            return self
+        steps = np.triu_indices(length)
+        ones = sparse.coo_array((np.ones(len(steps[0])), steps))
+        totals: Expression = self._take(lines.reshape(-1, length)) @ ones
+        places = np.moveaxis(totals._positions.reshape(lines.shape), -1, axis)
+        return totals._take(places, self.axis_names)
+
+    def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> "Expression":
+        """Return the entries [i, i + offset], along a last axis, as `numpy.diagonal` does."""
+        pair = self._axes((axis1, axis2))
+        first, second = (self.axis_names[axis] for axis in pair)
+        others = (names for axis, names in enumerate(self.axis_names) if axis not in pair)
+        along = first if first == second and not offset else None
+        return self._take(self._positions.diagonal(offset, *pair), (*others, along))
+
     def _axes(self, axis: Any) -> tuple[int, ...]:
         try:
             return normalize_axis_tuple(axis, self.ndim)
@@ -209,12 +261,16 @@ class Expression(Symbolic):
                 "* with a matrix is ambiguous: write A @ y for the matrix product, "
                 "or convert A to an array to multiply entry by entry"
             )
-        return self._scale(np.multiply, read_constant(_factor(other), self.axis_names), other)
+        if holds_expressions(other):
+            return cast(Expression, OPERATIONS["product"](self, other))
+        return self._scale(np.multiply, read_constant(other, self.axis_names), other)
 
     __rmul__ = __mul__
 
     def __truediv__(self, other: Any) -> "Expression":
-        divisor = read_constant(_factor(other), self.axis_names)
+        if holds_expressions(other):
+            raise InputTypeError(f"a quotient of two expressions {NOT_LINEAR}")
+        divisor = read_constant(other, self.axis_names)
         if not divisor.values.all():
             raise InputError("an expression is divided by zero")
         return self._scale(np.divide, divisor, other)
@@ -233,7 +289,7 @@ class Expression(Symbolic):
             rounding = self._product_rounding(Expression.__mul__, gain, error)
         names = whole.axis_names
         if labels := label_names(given, self.axis_names):
-            labelled = _of_numbers(by.values, labels).broadcast_to(shape)
+            labelled = of_numbers(by.values, labels).broadcast_to(shape)
             names = axes.common_names(names, labelled.axis_names)
         return Expression(terms, constant, self.variables, shape, names, rounding)
 
@@ -255,7 +311,9 @@ class Expression(Symbolic):
         return self._matmul(other, constant_first=True)
 
     def _matmul(self, other: Any, *, constant_first: bool) -> "Expression":
-        own = matrix_names(_factor(other), self.axis_names, constant_first=constant_first)
+        if holds_expressions(other):
+            return _matrix_product(*(self, as_expression(other))[:: -1 if constant_first else 1])
+        own = matrix_names(other, self.axis_names, constant_first=constant_first)
         matrix, error = read_matrix(other, own)
         if not sparse.issparse(matrix) and self.ndim == 1 and matrix.shape == self.shape:
             # This spares a loop SciPy's overhead.
@@ -280,6 +338,8 @@ class Expression(Symbolic):
         return compare(self, other, lower=True, upper=False)
 
     def __eq__(self, other: Any) -> Constraint:  # type: ignore[override]
+        if isinstance(other, Logical) and other.is_condition:
+            return NotImplemented  # It may make a rule that needs no auxiliary variable.
         return compare(self, other, lower=True, upper=True)
 
     __hash__ = Symbolic.__hash__
@@ -302,7 +362,7 @@ def compare(left: Expression, right: Any, *, lower: bool, upper: bool) -> Constr
         gap = left.broadcast_to(comparison_shape(left.shape, bound.shape))
         warn_if_batched(left.shape, gap.shape)
         limit = (bound - gap.constant.reshape(gap.shape)).ravel()
-        rounding = _total(gap.rounding, None if error is None else _of_numbers(error))
+        rounding = _total(gap.rounding, None if error is None else of_numbers(error))
 
     def rows(terms: Terms, limit: Floats, lower: bool, upper: bool) -> Constraint:
         lowest = limit if lower else np.full(gap.size, -np.inf)
@@ -322,17 +382,18 @@ def as_expression(value: Any, names: axes.AxisNames = ()) -> Expression:
     if isinstance(value, Expression):
         return value
     if isinstance(value, Constraint):
-        raise InputTypeError("an expression is needed here, such as y[0] or 1 - y[0], not y == 1")
+        return cast(Expression, OPERATIONS["condition"](value))
     if holds_expressions(value):
-        return stack([as_expression(item, names) for item in value])
+        return _stacked([as_expression(item, names) for item in value])
     values, error = read_constant(value, names)
     labels = label_names(value, names)
-    return _of_numbers(values, labels, None if error is None else _of_numbers(error))
+    return of_numbers(values, labels, None if error is None else of_numbers(error))
 
 
-def _of_numbers(
+def of_numbers(
     values: Floats, names: axes.AxisNames | None = None, rounding: Expression | None = None
 ) -> Expression:
+    """Return an array of constants."""
     return Expression(Terms.empty(values.size), values.flatten(), {}, values.shape, names, rounding)
 
 
@@ -349,26 +410,30 @@ def holds_expressions(value: Any) -> bool:
     return isinstance(value, list | tuple) and any(map(holds_expressions, value))
 
 
-def stack(parts: Sequence[Expression]) -> Expression:
-    """Join expressions of one shape along a new first axis."""
+def end_to_end(parts: Sequence[Expression]) -> Expression:
+    """Return the flat entries of expressions, one after another."""
+    rounding = None
+    if any(part.rounding is not None for part in parts):
+        rounding = end_to_end(
+            [of_numbers(np.zeros(x.size)) if x.rounding is None else x.rounding for x in parts]
+        )
+    constant = np.concatenate([part.constant for part in parts])
+    variables = {key: variable for part in parts for key, variable in part.variables.items()}
+    terms = Terms.stack([part.terms for part in parts])
+    return Expression(terms, constant, variables, constant.shape, None, rounding)
+
+
+def _stacked(parts: Sequence[Expression]) -> Expression:
+    """Join the items of a list along a new first axis."""
     shapes = {part.shape for part in parts}
     if len(shapes) > 1:
         raise InputError(f"the expressions in a list must have one shape, not {sorted(shapes)}")
-    rounding = None
-    if any(part.rounding is not None for part in parts):
-        exact = _of_numbers(np.zeros(parts[0].shape))
-        rounding = stack([exact if part.rounding is None else part.rounding for part in parts])
-    return Expression(
-        Terms.stack([part.terms for part in parts]),
-        np.concatenate([part.constant for part in parts]),
-        {key: variable for part in parts for key, variable in part.variables.items()},
-        (len(parts), *parts[0].shape),
-        (None, *axes.common_names(*(part.axis_names for part in parts))),
-        rounding,
-    )
+    whole, names = end_to_end(parts), axes.common_names(*(part.axis_names for part in parts))
+    return whole._take(whole._positions.reshape(len(parts), *parts[0].shape), (None, *names))
 
 
-def _factor(value: Any) -> Any:
-    if holds_expressions(value):
-        raise InputTypeError(f"a product or quotient of two expressions {NOT_LINEAR}")
-    return value
+def _matrix_product(left: Expression, right: Expression) -> Expression:
+    """Return ``left @ right`` as sums of products, for which one side must be 0 or 1."""
+    if not (left.ndim and 0 < right.ndim < 3) or left.shape[-1] != right.shape[0]:
+        raise InputError(f"shapes {left.shape} and {right.shape} do not match in @")
+    return (left * right).sum(-1) if right.ndim == 1 else (left[..., None] * right).sum(-2)

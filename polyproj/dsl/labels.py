@@ -1,5 +1,6 @@
 """What messages and printouts call the rows and columns of a declaration."""
 
+import itertools
 import math
 from bisect import bisect_right
 from collections.abc import Callable
@@ -8,21 +9,29 @@ from typing import Any, NamedTuple
 
 from scipy import sparse
 
-from polyproj.core.arrays import Floats
+from polyproj.core.arrays import Floats, Ints
 from polyproj.dsl.axes import AxisNames, as_declared, entry_index
 from polyproj.dsl.system import Labels
 
+MOST_RULES_SHOWN = 20
 _MOST_TERMS_SHOWN = 6
 
 
 class Span(NamedTuple):
-    """A run of rows or of columns that were declared as one array."""
+    """A run of rows or of columns that were declared as one array.
+
+    A logical rule has any number of rows for each entry. Its span has their `entries`, and
+    `texts` that show its first entries as they were written.
+    """
 
     start: int
     name: str | None
     place: str  # Where it stood in a list that has the name, as in "[2]".
     shape: tuple[int, ...]
     axis_names: AxisNames
+    entries: Ints | None = None
+    texts: tuple[str, ...] | None = None
+    is_definition: bool = False  # Whether it only says what an auxiliary variable stands for.
 
     @property
     def axes(self) -> tuple[Any, ...]:
@@ -32,11 +41,24 @@ class Span(NamedTuple):
     @property
     def range(self) -> slice:
         """Its rows or columns."""
-        return slice(self.start, self.start + math.prod(self.shape))
+        length = math.prod(self.shape) if self.entries is None else len(self.entries)
+        return slice(self.start, self.start + length)
+
+    def entry_names(self) -> list[Any]:
+        """Return each entry's name or position; for several axes, a tuple of those."""
+        axes = [names or range(n) for names, n in zip(self.axis_names, self.shape, strict=True)]
+        return list(axes[0] if len(axes) == 1 else itertools.product(*axes))
 
     def subscript(self, position: int) -> str:
         """Print the index, within the name, of a row or column of the system."""
-        return self.place + entry_index(position - self.start, self.shape, self.axis_names)
+        offset = position - self.start
+        return self.entry_subscript(offset if self.entries is None else int(self.entries[offset]))
+
+    def entry_subscript(self, entry: int) -> str:
+        """Print the index, within the name, of a flat entry."""
+        return self.place + (
+            "" if self.is_definition else entry_index(entry, self.shape, self.axis_names)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +70,7 @@ class DeclaredLabels(Labels):
     matrix: sparse.csr_array
     row_lower: Floats
     row_upper: Floats
+    parts: tuple[Span, ...] = ()  # The named variables that the set's own is made of.
 
     def row(self, index: int) -> str:
         """Name one row, by the user's name for its constraint or else by its text."""
@@ -56,9 +79,15 @@ class DeclaredLabels(Labels):
             return f"constraint {index} ({self.formula(index)})"
         return f"constraint '{span.name}'{span.subscript(index)}"
 
+    def rule(self, index: int) -> str:
+        """Name the whole rule that a row belongs to."""
+        span = _span_at(self.rows, index)
+        return self.row(index) if span.name is None else f"constraint '{span.name}'"
+
     def column(self, index: int) -> str:
         """Name one scalar variable."""
-        span = _span_at(self.columns, index)
+        is_in_part = self.parts and index < self.parts[-1].range.stop
+        span = _span_at(self.parts if is_in_part else self.columns, index)
         return f"{span.name}{span.subscript(index)}"
 
     def title(self, index: int) -> str:
@@ -70,16 +99,17 @@ class DeclaredLabels(Labels):
         """Print one row as it might have been written."""
         entries = slice(*self.matrix.indptr[index : index + 2])
         terms = list(zip(self.matrix.indices[entries], self.matrix.data[entries], strict=True))
-        return _formula(terms, self.row_lower[index], self.row_upper[index], self.column)
+        return comparison_text(terms, self.row_lower[index], self.row_upper[index], self.column)
 
 
 def _span_at(spans: tuple[Span, ...], position: int) -> Span:
     return spans[bisect_right(spans, position, key=lambda span: span.start) - 1]
 
 
-def _formula(
+def comparison_text(
     terms: list[tuple[int, float]], lower: float, upper: float, name: Callable[[int], str]
 ) -> str:
+    """Print terms between limits."""
     if lower == upper:
         relation, limit = "==", upper
     elif lower == float("-inf"):
@@ -87,22 +117,27 @@ def _formula(
     elif upper == float("inf"):
         relation, limit = ">=", lower
     else:
-        return f"{lower:.12g} <= {_sum(terms, name)} <= {upper:.12g}"
+        return f"{lower:.12g} <= {sum_text(terms, name)} <= {upper:.12g}"
     left = [(column, value) for column, value in terms if value > 0]
     right = [(column, -value) for column, value in terms if value < 0]
     if limit == 0 and left and right:
-        return f"{_sum(left, name)} {relation} {_sum(right, name)}"
-    return f"{_sum(terms, name)} {relation} {limit:.12g}"
+        return f"{sum_text(left, name)} {relation} {sum_text(right, name)}"
+    return f"{sum_text(terms, name)} {relation} {limit:.12g}"
 
 
-def _sum(terms: list[tuple[int, float]], name: Callable[[int], str]) -> str:
+def sum_text(
+    terms: list[tuple[int, float]], name: Callable[[int], str], constant: float = 0
+) -> str:
+    """Print a sum, with its middle left out if it is long."""
+
     def signed(column: int, value: float) -> str:
         factor = "" if abs(value) == 1 else f"{abs(value):.12g} "
         return f"{'-' if value < 0 else '+'} {factor}{name(column)}"
 
+    parts = [f"{'-' if constant < 0 else '+'} {abs(constant):.12g}"] if constant else []
     if len(terms) > _MOST_TERMS_SHOWN:
-        parts = [*(signed(*term) for term in terms[:3]), "+ ...", signed(*terms[-1])]
+        parts += [*(signed(*term) for term in terms[:3]), "+ ...", signed(*terms[-1])]
     else:
-        parts = [signed(*term) for term in terms]
+        parts += [signed(*term) for term in terms]
     text = " ".join(parts) or "+ 0"
     return text[2:] if text[0] == "+" else "-" + text[2:]

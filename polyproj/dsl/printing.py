@@ -1,10 +1,14 @@
 """A declaration as text and as HTML."""
 
+import math
+from collections.abc import Iterator
 from html import escape
+from itertools import islice
 
 from polyproj.dsl.declaration import Declaration
+from polyproj.dsl.labels import MOST_RULES_SHOWN, DeclaredLabels
+from polyproj.dsl.parameters import Threshold
 
-_MOST_ROWS_SHOWN = 20
 _MOST_VARIABLES_SHOWN = 6
 
 
@@ -25,8 +29,9 @@ def as_html(kind: str, declaration: Declaration) -> str:
 
 
 def _sizes(declaration: Declaration) -> str:
+    n_auxiliary = sum(each.size for each in declaration.arrays[1:] if not each.is_parameter)
+    auxiliary = f" and {n_auxiliary:,} auxiliary" if n_auxiliary else ""
     system = declaration.system
-    auxiliary = f" and {system.n_columns - system.size:,} auxiliary" if system.has_auxiliary else ""
     return (
         f"{_counted(system.size, 'variable')}{auxiliary}, {_counted(system.n_rows, 'constraint')}"
     )
@@ -37,13 +42,29 @@ def _counted(number: int, noun: str) -> str:
 
 
 def _lines(declaration: Declaration) -> list[tuple[str, str]]:
-    labels, n_rows = declaration.labels, declaration.system.n_rows
-    arrays = list(zip(labels.columns, declaration.arrays, strict=True))
-    lines = [("", f"{span.name} = {array!r}") for span, array in arrays[:_MOST_VARIABLES_SHOWN]]
+    labels = declaration.labels
+    named = zip((span.name for span in labels.columns), declaration.arrays, strict=True)
+    arrays = [*(declaration.parts.items() or [next(named)])]
+    arrays += [pair for pair in named if pair[1] is not declaration.variable]
+    arrays = list({name: x for name, x in arrays if not isinstance(x, Threshold)}.items())
+    lines = [("", f"{name} = {array!r}") for name, array in arrays[:_MOST_VARIABLES_SHOWN]]
     lines += _left_out(len(arrays) - _MOST_VARIABLES_SHOWN, "more auxiliary array")
-    shown = range(min(n_rows, _MOST_ROWS_SHOWN))
-    lines += [(labels.title(row), labels.formula(row)) for row in shown]
-    return lines + _left_out(n_rows - _MOST_ROWS_SHOWN, "more constraint")
+    rules = list(islice(_rules(labels), MOST_RULES_SHOWN))
+    n_rules = sum(
+        span.range.stop - span.start if span.texts is None else math.prod(span.shape)
+        for span in labels.rows
+    )
+    return lines + rules + _left_out(n_rules - len(rules), "more constraint")
+
+
+def _rules(labels: DeclaredLabels) -> Iterator[tuple[str, str]]:
+    """Yield the title and the text of each entry of each rule."""
+    for span in labels.rows:
+        if span.texts is None:
+            rows = range(span.start, span.range.stop)
+            yield from ((labels.title(row), labels.formula(row)) for row in rows)
+        for entry, text in enumerate(span.texts or ()):
+            yield ("" if span.name is None else span.name + span.entry_subscript(entry)), text
 
 
 def _left_out(number: int, noun: str) -> list[tuple[str, str]]:

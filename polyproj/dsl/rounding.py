@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from polyproj.core.arrays import Floats
 from polyproj.core.frames import is_table
-from polyproj.dsl.terms import Terms, Unknowns, term_bounds
+from polyproj.dsl.terms import Terms, Unknowns, per_term
 
 _SINGLE_EPSILON = float(np.finfo(np.float32).eps)
 _ROUNDING = 2 * _SINGLE_EPSILON  # Room for a few operations, as in w / w.sum().
@@ -49,10 +49,10 @@ def sum_precision(precision: float, n_terms: ArrayLike) -> Floats:
     """Return the relative room for sums of so many entries of a point that is this precise."""
     if precision < _SINGLE_EPSILON:  # The tolerance covers what float64 sums lose.
         return np.full(np.shape(n_terms), precision)
-    return np.asarray(np.maximum(precision, _ROUNDING * _sum_growth(n_terms)))
+    return np.asarray(np.maximum(precision, _ROUNDING * sum_growth(n_terms)))
 
 
-def _sum_growth(n_terms: ArrayLike) -> Floats:
+def sum_growth(n_terms: ArrayLike) -> Floats:
     """Return by what factor a float32 sum of so many terms needs more room than one number."""
     return np.asarray(np.clip(np.sqrt(n_terms) / 4, 1.0, 8.0))
 
@@ -71,12 +71,12 @@ def loosened(
     a big M nor a wide bound loosens the row for small x. Elsewhere the limit moves.
     """
     errors, constant_error = rounding
-    lower, upper = term_bounds(errors, variables)
+    lower, upper = per_term(errors, variables, "lower", "upper")
     signs = np.where(lower >= 0, 1.0, np.where(upper <= 0, -1.0, 0.0))
     reach = np.maximum(-lower, upper)
     typical = np.minimum(reach, _typical_size(terms, limit)[errors.rows])
     sizes = np.where(reach <= _WIDEST_BOUND, reach, typical)
-    room = constant_error * _sum_growth(terms.merged().counts)
+    room = constant_error * sum_growth(terms.merged().counts)
     room = room + np.bincount(errors.rows, (signs == 0) * errors.values * sizes, len(limit))
     if signs.any():
         terms = terms.plus(errors.scaled(-outwards * signs * errors.values))

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from polyproj.core.arrays import Floats
 from polyproj.core.errors import InputError, InputTypeError
 from polyproj.dsl.constraint import Constraint, both, warn_if_batched
 from polyproj.dsl.expression import Axis, Expression, as_expression, compare, holds_expressions
+from polyproj.dsl.formulas import implication
+from polyproj.dsl.logic import Condition, combined
 from polyproj.dsl.operands import comparison_shape, read_constant
-from polyproj.dsl.terms import term_bounds
 
 
 def between(lo: Any, expr: Any, hi: Any) -> Constraint:
@@ -49,15 +49,15 @@ def between(lo: Any, expr: Any, hi: Any) -> Constraint:
     return both(above, below)
 
 
-def implies(premise: Any, conclusion: Any) -> Constraint:
-    """Require that where `premise` is 1, so is `conclusion`: ``premise <= conclusion``.
+def implies(premise: Any, conclusion: Any) -> Constraint | Condition:
+    """Return the condition that where `premise` holds, so does `conclusion`.
 
     Parameters
     ----------
-    premise, conclusion : expression or list of expressions
-        Entries that are 0 or 1, such as ``y["a"]``, or ``1 - y["a"]`` for "not a". They
-        broadcast, so one premise may have many conclusions and the reverse. A sum as the
-        conclusion means "at least one of them".
+    premise, conclusion : 0/1 expression, comparison or condition, or a list of them
+        They broadcast, so one premise may have many conclusions and the reverse. A sum as the
+        conclusion means "at least one of them". On two expressions, the result is the
+        constraint ``premise <= conclusion``.
 
     Examples
     --------
@@ -70,21 +70,23 @@ def implies(premise: Any, conclusion: Any) -> Constraint:
       y['tennis'] <= y['sport']
     """
     premise, conclusion = as_expression(premise), as_expression(conclusion)
-    if (_highest(premise) > 1 + 1e-9).any() or (_highest(-conclusion) > 1e-9).any():
+    if premise.is_condition or conclusion.is_condition:
+        return combined(implication, _as_side(premise, -np.inf, 1), _as_side(conclusion, 0, np.inf))
+    if (premise.extent.highest > 1 + 1e-9).any() or (conclusion.extent.lowest < -1e-9).any():
         raise InputError(
             "implies needs a premise that cannot exceed 1 and a conclusion that cannot be "
-            "negative: list the premises for 'any of a, b', write a + b - 1 for 'both a and b', "
-            "or write the inequality itself"
+            "negative: write a | b for 'any of a, b' and a & b for 'both', or compare what is not "
+            "0/1, as in implies(x >= 1, y)"
         )
     return compare(premise, conclusion, lower=False, upper=True)
 
 
-def _highest(expression: Expression) -> Floats:
-    """Return the most that each entry can be within the bounds of its variables."""
-    terms = expression.terms
-    lower, upper = term_bounds(terms, expression.variables)
-    bounds = np.where(terms.values > 0, upper, lower)
-    return expression.constant + np.bincount(terms.rows, terms.values * bounds, expression.size)
+def _as_side(side: Expression, least: float, most: float) -> Any:
+    """Read a whole number, such as a sum of bits, as "at least 1" if it is within these limits."""
+    if side.is_condition or side.extent.is_binary.all():
+        return side
+    lowest, highest, is_whole = side.extent
+    return side >= 1 if (is_whole & (lowest >= least) & (highest <= most)).all() else side
 
 
 def at_most(k: Any, expr: Any, *, axis: Axis = None) -> Constraint:

@@ -1,12 +1,15 @@
 """A declaration as sparse rows: what every solver reads."""
 
+import operator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from polyproj.core.arrays import Bools, Floats, Ints
+from polyproj.core.errors import InputError
 from polyproj.core.limits import Limits
 
 
@@ -88,3 +91,42 @@ class LinearSystem:
         return replace(
             self, matrix=matrix, row_lower=self.row_lower / scale, row_upper=self.row_upper / scale
         )
+
+    def to_matrices(self) -> dict[str, Any]:
+        """Return copies of the arrays, as `Polytope.from_matrices` takes them."""
+        arguments = {
+            "A": self.matrix.copy(),
+            "row_lower": self.row_lower.copy(),
+            "row_upper": self.row_upper.copy(),
+            "bounds": (self.lower.copy(), self.upper.copy()),
+            "integer": self.integer.copy(),
+        }
+        n_auxiliary = self.n_columns - self.size
+        return {**arguments, "n_auxiliary": n_auxiliary} if n_auxiliary else arguments
+
+    def to_cvxpy(self, variable: Any, shape: tuple[int, ...]) -> list[Any]:
+        """Return the rows and the bounds as constraints on an expression of this shape, or flat."""
+        import cvxpy as cp
+
+        if not isinstance(variable, cp.Expression) or variable.shape not in (shape, (self.size,)):
+            raise InputError(
+                f"to_cvxpy needs a CVXPY expression of shape {shape}, not {variable!r:.80}"
+            )
+        x = cp.reshape(variable, (self.size,), order="C")
+        if self.has_auxiliary:
+            is_integer = any(
+                v.attributes["boolean"] or v.attributes["integer"] for v in x.variables()
+            )
+            whole = np.flatnonzero(self.integer[self.size :] & is_integer)
+            auxiliary = cp.Variable(
+                self.n_columns - self.size, integer=bool(len(whole)) and (whole,)
+            )
+            x = cp.hstack([x, auxiliary])
+        matrix = sparse.vstack([self.matrix, sparse.eye_array(self.n_columns)], format="csr")
+        lower, upper = np.r_[self.row_lower, self.lower], np.r_[self.row_upper, self.upper]
+        sides = (
+            (operator.eq, lower == upper, upper),
+            (operator.ge, (lower != upper) & (lower > -np.inf), lower),
+            (operator.le, (lower != upper) & (upper < np.inf), upper),
+        )
+        return [holds(matrix[rows] @ x, limit[rows]) for holds, rows, limit in sides if rows.any()]

@@ -130,17 +130,21 @@ class Unknowns(Protocol):
     lower: Floats
     upper: Floats
     integer: Bools
+    name: str | None
+    is_parameter: bool
 
     @property
     def size(self) -> int:
         """The number of entries."""
 
 
-def term_bounds(terms: Terms, variables: Mapping[int, Unknowns]) -> tuple[Floats, Floats]:
-    """Return the lower and the upper bound of each term's variable."""
-    lower, upper = np.empty((2, len(terms.values)))
+def per_term(terms: Terms, variables: Mapping[int, Unknowns], *attributes: str) -> Floats:
+    """Return some attributes, such as "lower", of each term's scalar variable: a row for each."""
+    found = np.empty((len(attributes), len(terms.values)))
     for key, variable in variables.items():
-        own = (terms.columns >= key) & (terms.columns < key + variable.size)
+        own = np.flatnonzero((terms.columns >= key) & (terms.columns < key + variable.size))
         at = terms.columns[own] - key
-        lower[own], upper[own] = variable.lower.flat[at], variable.upper.flat[at]
-    return lower, upper
+        for row, name in zip(found, attributes, strict=True):
+            value = getattr(variable, name)
+            row[own] = value.flat[at] if isinstance(value, np.ndarray) else value
+    return found

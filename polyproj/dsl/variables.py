@@ -1,17 +1,19 @@
 """Variables: `binary`, `integer` and `real`."""
 
+import hashlib
 import math
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from polyproj.core.arrays import Bools, Floats, Ints
-from polyproj.core.errors import InfeasibleError, InputError
+from polyproj.core.errors import InfeasibleError, InputError, InputTypeError
 from polyproj.dsl.axes import AxisNames, ShapeLike, as_declared, entry_index, preview, read_shape
-from polyproj.dsl.expression import Expression
+from polyproj.dsl.expression import Expression, as_expression, holds_expressions
 from polyproj.dsl.operands import read_constant
 from polyproj.dsl.sizes import require_few_entries
 from polyproj.dsl.terms import Terms
@@ -25,11 +27,24 @@ def new_key() -> int:
     return secrets.randbits(62)
 
 
+def digest(*contents: Any) -> int:
+    """Return the key of a variable that its contents define, so that equal ones are the same."""
+    state = hashlib.blake2b(digest_size=8)
+    for each in contents:
+        data = (each + 0).tobytes() if isinstance(each, np.ndarray) else repr(each).encode()
+        state.update(len(data).to_bytes(8) + data)
+    return int.from_bytes(state.digest()) >> 2
+
+
 class Variable(Expression):
     """An array of unknowns, whose flat entry i has the identifier ``key + i``.
 
-    `lower`, `upper` and `integer` are read-only arrays of the variable's shape.
+    `lower`, `upper` and `integer` are read-only arrays of the variable's shape. A `definition`
+    maps the variable to a constraint, which joins every declaration that uses it.
     """
+
+    name: str | None = None
+    is_parameter = False
 
     def __init__(
         self,
@@ -38,8 +53,10 @@ class Variable(Expression):
         upper: ArrayLike | None,
         integer: ArrayLike,
         key: int | None = None,
+        definition: Callable[["Variable"], Any] | None = None,
     ) -> None:
         self.shape, self.axis_names = read_shape(shape)
+        self.definition = definition
         size = math.prod(self.shape)
         require_few_entries(size, "the variable's entries")
         self.key = new_key() if key is None else key
@@ -82,7 +99,14 @@ class Variable(Expression):
         return per_axis[0] if self.ndim == 1 else per_axis
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Variable, (self.axes, self.lower, self.upper, self.integer, self.key)
+        return Variable, (
+            self.axes,
+            self.lower,
+            self.upper,
+            self.integer,
+            self.key,
+            self.definition,
+        )
 
     def __repr__(self) -> str:
         shape, integer = describe_axes(self), self.integer.all()
@@ -101,7 +125,9 @@ def variable_on(
     return Variable(axes, low, high, whole)
 
 
-def concatenated(variables: Sequence[Variable], key: int, names: Sequence[Any] | None) -> Variable:
+def concatenated(
+    variables: Sequence[Variable], key: int | None = None, names: Sequence[Any] | None = None
+) -> Variable:
     """Return a flat variable with the bounds of these, one after another."""
     lower, upper, integer = (
         np.concatenate([getattr(each, part).ravel() for each in variables])
@@ -141,13 +167,38 @@ def _fitted(array: NDArray[Any], shape: tuple[int, ...], name: str) -> NDArray[A
         ) from None
 
 
+def _bounded(shape: ShapeLike, lower: Any, upper: Any, *, integer: bool) -> Variable:
+    """Return a variable whose bounds may hold parameters. Those become its definition."""
+    if not (holds_expressions(lower) or holds_expressions(upper)):
+        return Variable(shape, lower, upper, integer)
+    numbers: dict[str, Any] = {"lower": lower, "upper": upper}
+    sides = {name: as_expression(x) for name, x in numbers.items() if holds_expressions(x)}
+    numbers |= dict.fromkeys(sides)
+    variable = Variable(shape, **numbers, integer=integer, definition=partial(_within, sides))
+    for name, side in sides.items():
+        _fitted(side._positions, variable.shape, name)
+        if not all(each.is_parameter for each in side.variables.values()):
+            raise InputTypeError(
+                f"{name} holds a variable, but a bound takes only numbers and parameters: "
+                "write it as a constraint"
+            )
+    return variable
+
+
+def _within(sides: dict[str, Expression], variable: Variable) -> Any:
+    rows = [
+        variable >= side if name == "lower" else variable <= side for name, side in sides.items()
+    ]
+    return rows if len(rows) > 1 else rows[0]
+
+
 def binary(shape: ShapeLike) -> Variable:
     """Declare an array of variables that are 0 or 1 in outputs, and in [0, 1] in marginals.
 
     Parameters
     ----------
-    shape : int, list of str, or tuple of either
-        The length or the names of each axis.
+    shape : int, list of names, or tuple of either
+        The length or the names of each axis. Names are any hashable values, or a pandas index.
 
     Returns
     -------
@@ -164,14 +215,14 @@ def binary(shape: ShapeLike) -> Variable:
     return Variable(shape, 0, 1, integer=True)
 
 
-def integer(shape: ShapeLike, lower: ArrayLike, upper: ArrayLike) -> Variable:
+def integer(shape: ShapeLike, lower: Any, upper: Any) -> Variable:
     """Declare an array of variables that are whole numbers in outputs.
 
     Parameters
     ----------
-    shape : int, list of str, or tuple of either
+    shape : int, list of names, or tuple of either
         The length or the names of each axis.
-    lower, upper : float or array_like
+    lower, upper : float, array_like or expression of parameters
         Inclusive bounds, which broadcast to `shape` and may be infinite.
 
     Examples
@@ -180,17 +231,17 @@ def integer(shape: ShapeLike, lower: ArrayLike, upper: ArrayLike) -> Variable:
     >>> pp.integer(["apples", "pears"], 0, 5)
     integer(['apples', 'pears'], lower=0, upper=5)
     """
-    return Variable(shape, lower, upper, integer=True)
+    return _bounded(shape, lower, upper, integer=True)
 
 
-def real(shape: ShapeLike, lower: ArrayLike = -np.inf, upper: ArrayLike = np.inf) -> Variable:
+def real(shape: ShapeLike, lower: Any = -np.inf, upper: Any = np.inf) -> Variable:
     """Declare an array of continuous variables.
 
     Parameters
     ----------
-    shape : int, list of str, or tuple of either
+    shape : int, list of names, or tuple of either
         The length or the names of each axis; ``()`` for a scalar.
-    lower, upper : float or array_like
+    lower, upper : float, array_like or expression of parameters
         Inclusive bounds, which broadcast to `shape`.
 
     Examples
@@ -199,4 +250,4 @@ def real(shape: ShapeLike, lower: ArrayLike = -np.inf, upper: ArrayLike = np.inf
     >>> pp.real((2, 3), lower=0)
     real((2, 3), lower=0, upper=inf)
     """
-    return Variable(shape, lower, upper, integer=False)
+    return _bounded(shape, lower, upper, integer=False)

@@ -28,8 +28,9 @@ from polyproj.files.disk import (
 from polyproj.files.records import Encoder, Kind, decode_records, user_sets
 from polyproj.files.stored_sets import SET_KINDS
 from polyproj.sets.base import ConvexSet
+from polyproj.sets.given import GivenSets
 
-FORMAT = 1
+FORMAT = 2  # A file gets the lowest number that holds it, so that more versions can open it.
 _MANIFEST = "polyproj.json"
 
 
@@ -60,14 +61,18 @@ def save(obj: Any, path: PathLike) -> None:
     ['hot']
     """
     file = as_path(path)
-    if obj is None or np.isscalar(obj) or np.iterable(obj):
+    if obj is None or np.isscalar(obj) or (np.iterable(obj) and not isinstance(obj, GivenSets)):
         raise InputTypeError(
             f"save takes one of polyproj's sets, losses or estimators, not {type(obj).__name__}: "
             "save each on its own, or use pickle"
         )
     encoder = Encoder(_kinds(sets_only=isinstance(obj, ConvexSet)))
     encoder.encode(obj, type(obj).__name__)
-    manifest = {"format": FORMAT, "written_by": polyproj.__version__, "records": encoder.records}
+    manifest = {
+        "format": encoder.format,
+        "written_by": polyproj.__version__,
+        "records": encoder.records,
+    }
     text = json.dumps(manifest, allow_nan=False)
     # Compressed, a large model that is mostly zeros could expand past the limit of load.
     size = TEXT_COST * len(text) + ARRAY_COST * sum(each.nbytes for each in encoder.arrays.values())

@@ -10,6 +10,7 @@ import numpy as np
 
 from polyproj.core.errors import InputError, InputTypeError
 from polyproj.files.cdd import ext_lines, ine_lines, read_cdd
+from polyproj.files.cnf import cnf_lines, read_cnf
 from polyproj.files.disk import PathLike, as_path, is_gzipped, naming, read_lines, replacing
 from polyproj.files.lp import lp_lines, read_lp
 from polyproj.files.mps import mps_lines, read_mps
@@ -24,21 +25,24 @@ class _Format(NamedTuple):
 _FORMATS = {
     ".lp": _Format(read_lp, lp_lines),
     ".mps": _Format(read_mps, mps_lines),
+    ".cnf": _Format(read_cnf, cnf_lines),
     ".ine": _Format(partial(read_cdd, lists_points=False), ine_lines),
     ".ext": _Format(partial(read_cdd, lists_points=True), ext_lines),
 }
 
 
 def read(path: PathLike, *, variables: Iterable[str] | None = None) -> ConvexSet:
-    r"""Read a set from an LP, MPS or cdd file. Any objective is ignored.
+    r"""Read a set from an LP, MPS, DIMACS CNF or cdd file. Any objective is ignored.
 
     Parameters
     ----------
     path : str or path-like
-        It ends in ``.lp``, ``.mps``, ``.ine`` or ``.ext``, in either case, and then maybe ``.gz``.
+        It ends in ``.lp``, ``.mps``, ``.cnf``, ``.ine`` or ``.ext``, in either case, and then
+        maybe ``.gz``.
     variables : list of str, optional
         The file's variables that are the set's entries, in this order. The others, such as a
         modelling tool's slacks, become auxiliary: they keep their constraints and take no score.
+        In a CNF file they are called "1", "2" and so on.
 
     Returns
     -------

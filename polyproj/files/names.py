@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from polyproj.core.errors import InputError
+from polyproj.core.frames import label_key
 from polyproj.dsl.axes import AxisNames
 
 _UNSAFE = re.compile(r"[^A-Za-z0-9_.(),]")
@@ -53,8 +54,8 @@ def _encoded(text: str) -> str:
 def entry_names(array: str, shape: tuple[int, ...], axis_names: AxisNames) -> list[str]:
     """Name each entry of an array: by its own name in a named vector, else as ``y(0,cat)``."""
     if len(shape) == 1 and axis_names[0]:
-        return list(axis_names[0])
-    axes = [names or map(str, range(n)) for n, names in zip(shape, axis_names, strict=True)]
+        return list(map(label_key, axis_names[0]))
+    axes = [map(label_key, names or range(n)) for n, names in zip(shape, axis_names, strict=True)]
     return [f"{array}({','.join(index)})" if index else array for index in product(*axes)]
 
 

@@ -3,9 +3,12 @@
 A record's type is a key into a fixed table of kinds, so a file can name no code to run.
 """
 
+import importlib
 import math
 from collections.abc import Callable, Iterable
+from datetime import date, datetime, time, timedelta
 from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,12 +26,16 @@ USER_SET = "user set"
 
 
 class Kind(NamedTuple):
-    """How one class is stored. `build` takes, as keywords, what `fields` returns."""
+    """How one class is stored. `build` takes, as keywords, what `fields` returns.
+
+    `format` is the first that has the kind, or a function that tells so from the fields.
+    """
 
     name: str
     cls: type
     fields: Callable[[Any], Fields]
     build: Callable[..., Any]
+    format: int | Callable[[Fields], int] = 1
 
 
 def attributes(*names: str) -> Callable[[Any], Fields]:
@@ -42,6 +49,7 @@ class Encoder:
     def __init__(self, kinds: Iterable[Kind]) -> None:
         self.records: list[Fields] = []
         self.arrays: dict[str, NDArray[Any]] = {}
+        self.format = 1
         self._kinds = {kind.cls: kind for kind in kinds}
         self._seen: dict[int, tuple[Any, Fields]] = {}  # Holding the value keeps its id unique.
 
@@ -62,7 +70,14 @@ class Encoder:
 
     def _reference(self, value: Any, place: str) -> Fields:
         if (kind := self._kinds.get(type(value))) is not None:
-            return self._record(kind.name, kind.fields(value), place)
+            fields = kind.fields(value)
+            self.format = max(
+                self.format, kind.format(fields) if callable(kind.format) else kind.format
+            )
+            return self._record(kind.name, fields, place)
+        if (named := _as_name(value)) is not None:
+            self.format = 2
+            return self._record("name", named, place)
         if isinstance(value, ConvexSet) and missing_arguments(value) == []:
             about = {"name": type(value).__name__, "arguments": dict(value.arguments())}
             return self._record(USER_SET, about, place)
@@ -122,6 +137,39 @@ def _refusal(value: Any) -> str:
     )
 
 
+def _as_name(value: Any) -> Fields | None:
+    """Return the fields of a time, a set or bytes, which may name the entries of an axis."""
+    kind = type(value).__name__
+    if kind not in _NAME_TYPES:
+        return None
+    if isinstance(value, frozenset | bytes):
+        return {"kind": kind, "arguments": [list(value)]}
+    if isinstance(value, timedelta) and kind == "timedelta":
+        return {"kind": kind, "arguments": [value.days, value.seconds, value.microseconds]}
+    if kind == "Period":
+        return {"kind": kind, "arguments": [str(value.start_time), value.freqstr]}
+    zone = getattr(getattr(value, "tzinfo", None), "key", None)
+    return {"kind": kind, "arguments": [str(value)], "zone": zone}
+
+
+def _of_pandas(kind: str) -> Callable[..., Any]:
+    return lambda *arguments: getattr(importlib.import_module("pandas"), kind)(*arguments)
+
+
+_NAME_TYPES: dict[str, Callable[..., Any]] = {
+    **{kind.__name__: kind.fromisoformat for kind in (date, datetime, time)},
+    **{kind.__name__: kind for kind in (timedelta, np.datetime64, frozenset, bytes)},
+    **{kind: _of_pandas(kind) for kind in ("Timestamp", "Timedelta", "Period")},
+}
+
+
+def _build_name(kind: str, arguments: list[Any], zone: str | None = None) -> Any:
+    if kind == "bytes":  # A number would be taken for a length.
+        arguments = [list(*arguments)]
+    name = _NAME_TYPES[kind](*arguments)
+    return name if zone is None else name.astimezone(ZoneInfo(zone))
+
+
 def _sparse_fields(value: Any) -> Fields:
     matrix = sparse.csr_array(value)
     return {"shape": list(matrix.shape), **attributes("data", "indices", "indptr")(matrix)}
@@ -151,6 +199,7 @@ def _build_interval(left: float, right: float, closed: Any) -> Any:
 
 _CONTAINERS: dict[str, Callable[..., Any]] = {
     "mapping": lambda items: dict(items),
+    "name": _build_name,
     "sparse": _build_sparse,
     "objects": _build_objects,
     "DataFrame": _build_frame,

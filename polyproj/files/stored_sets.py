@@ -4,16 +4,23 @@ A named set is stored as its constructor's arguments, whose names are public and
 """
 
 import math
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from operator import methodcaller
 from typing import Any
 
-from polyproj.core.arrays import Floats
+from polyproj.core.arrays import Floats, as_numbers
 from polyproj.dsl.axes import Names
+from polyproj.dsl.expression import Expression
 from polyproj.dsl.labels import Span
-from polyproj.dsl.variables import variable_on
+from polyproj.dsl.parameters import Parameter, Threshold
+from polyproj.dsl.terms import Terms
+from polyproj.dsl.variables import Variable, variable_on
 from polyproj.files.records import Fields, Kind, attributes
 from polyproj.files.table import assemble
+from polyproj.sets.batch import SetFamily
 from polyproj.sets.cones import ConicSet
+from polyproj.sets.given import GivenSets
 from polyproj.sets.hull import Hull, HullOfSet
 from polyproj.sets.named import named_types
 from polyproj.sets.polytope import Polytope
@@ -22,12 +29,29 @@ from polyproj.solvers.conic.system import Cone, ConicSystem
 
 
 def _polytope_fields(polytope: Polytope) -> Fields:
-    system, labels = polytope._declaration.system, polytope._declaration.labels
+    declaration = polytope._declaration
+    system, labels = declaration.system, declaration.labels
+    since_format_2 = {
+        "parameters": {at: x for at, x in enumerate(declaration.arrays) if x.is_parameter},
+        "parts": {name: list(each.axes) for name, each in declaration.parts.items()},
+        "rules": {
+            at: [span.entries, span.texts, span.is_definition]
+            for at, span in enumerate(labels.rows)
+            if span.entries is not None or span.is_definition
+        },
+    }
     return {
         "variables": [list(span.axes) for span in labels.columns],
         "constraints": [[span.name, span.place, list(span.axes)] for span in labels.rows],
         **attributes("matrix", "row_lower", "row_upper", "lower", "upper", "integer")(system),
+        **{name: field for name, field in since_format_2.items() if field},
     }
+
+
+def _polytope_format(fields: Fields) -> int:
+    axes = (axis for own in fields["variables"] for axis in own if isinstance(axis, list))
+    has_only_words = all(isinstance(name, str) for axis in axes for name in axis)
+    return 1 if has_only_words and fields.keys().isdisjoint(("parameters", "parts", "rules")) else 2
 
 
 def _shape(axes: list[Any]) -> tuple[int, ...]:
@@ -43,19 +67,53 @@ def _build_polytope(
     lower: Floats,
     upper: Floats,
     integer: Any,
+    parameters: Mapping[int, Variable] = {},
+    parts: Mapping[str, Any] = {},
+    rules: Mapping[int, Any] = {},
 ) -> Polytope:
-    declared, start = [], 0
-    for axes in variables:
-        columns = slice(start, start := start + math.prod(_shape(axes)))
-        declared.append(variable_on(tuple(axes), columns, lower, upper, integer))
+    def in_a_row(shapes: Iterable[Any]) -> list[Variable]:
+        arrays, start = [], 0
+        for axes in shapes:
+            columns = slice(start, start := start + math.prod(_shape(axes)))
+            arrays.append(variable_on(tuple(axes), columns, lower, upper, integer))
+        return arrays
+
+    arrays = [parameters.get(at, each) for at, each in enumerate(in_a_row(variables))]
     spans, start = [], 0
-    for name, place, axes in constraints:
+    for at, (name, place, axes) in enumerate(constraints):
         names = tuple(Names(axis) if isinstance(axis, list) else None for axis in axes)
-        spans.append(Span(start, name, place, _shape(axes), names))
-        start += math.prod(_shape(axes))
+        spans.append(Span(start, name, place, _shape(axes), names, *rules.get(at, ())))
+        start = spans[-1].range.stop
     if start != len(row_lower):
         raise ValueError("the constraints' names do not fit the matrix")
-    return assemble(declared, matrix, row_lower, row_upper, spans)
+    own = dict(zip(parts, in_a_row(parts.values()), strict=True))
+    return assemble(arrays, matrix, row_lower, row_upper, spans, own)
+
+
+def _threshold_fields(threshold: Threshold) -> Fields:
+    source = threshold.source
+    return {
+        "terms": list(source.terms),
+        "constant": source.constant,
+        "parameters": list(source.variables.values()),
+        **attributes("lower", "upper", "integer")(threshold),
+    }
+
+
+def _build_threshold(
+    terms: Any, constant: Floats, parameters: Any, lower: Floats, upper: Floats, integer: Any
+) -> Threshold:
+    source = Expression(Terms(*terms), constant, {x.key: x for x in parameters}, constant.shape)
+    return Threshold(source, lower, upper, integer)
+
+
+def _given_fields(given: GivenSets) -> Fields:
+    values = {name: as_numbers(value, name) for name, value in given.values.items()}
+    return {"template": given.template, "values": values, "is_single": given.is_single}
+
+
+def _build_given(template: Polytope, values: Fields, is_single: bool) -> GivenSets:
+    return replace(GivenSets.read(template, values), is_single=is_single)
 
 
 def _build_hull(vertices: Any = None, of: Any = None) -> Hull:
@@ -74,7 +132,19 @@ def _build_conic(shape: tuple[int, ...], cones: list[Any], matrix: Any, offset: 
 
 
 SET_KINDS = (
-    Kind("Polytope", Polytope, _polytope_fields, _build_polytope),
+    Kind("Polytope", Polytope, _polytope_fields, _build_polytope, _polytope_format),
+    Kind(
+        "parameter",
+        Parameter,
+        attributes("name", "axes"),
+        lambda name, axes: Parameter(name, axes),
+        2,
+    ),
+    Kind("threshold", Threshold, _threshold_fields, _build_threshold, 2),
+    Kind("given", GivenSets, _given_fields, _build_given, 2),
+    Kind(
+        "given", SetFamily, lambda sets: _given_fields(sets.source[sets.members]), _build_given, 2
+    ),
     Kind("Hull", Hull, Hull.arguments, _build_hull),
     Kind("Hull", HullOfSet, HullOfSet.arguments, _build_hull),
     Kind("Product", Product, Product.arguments, lambda sets: Product(*sets)),

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from scipy import sparse
 
 from polyproj.core.arrays import Bools, Floats, Ints
 from polyproj.core.errors import InfeasibleError, InputError
+from polyproj.core.frames import label_key
 from polyproj.dsl.axes import preview, read_shape
 from polyproj.dsl.declaration import Declaration
 from polyproj.dsl.labels import Span
@@ -48,15 +49,18 @@ class Table:
                 f"this {type(convex_set).__name__} has no list of linear constraints to write: "
                 f"{remedy}use save"
             )
-        system, labels = declaration.system, declaration.labels
+        system, labels = declaration.closed().system, declaration.labels
         rows = escaped(map(labels.title, range(system.n_rows)))
         columns = escaped(
             name
             for span in labels.columns
             for name in entry_names(str(span.name), span.shape, span.axis_names)
         )
+        # These formats hold names as text.
+        own = declaration.variable.axes
+        axes = tuple(axis if isinstance(axis, int) else [*map(label_key, axis)] for axis in own)
         limits = system.row_lower, system.row_upper, system.lower, system.upper
-        return cls(system.matrix, *limits, system.integer, rows, columns, declaration.variable.axes)
+        return cls(system.matrix, *limits, system.integer, rows, columns, axes)
 
     @property
     def is_range(self) -> Bools:
@@ -93,7 +97,9 @@ class Table:
             rows=[self.rows[row] for row in rows],
         )
 
-    def to_polytope(self, note: dict[str, Any] | None, chosen: list[str] | None) -> Polytope:
+    def to_polytope(
+        self, note: dict[str, Any] | None, chosen: list[str] | None, *, is_named: bool = True
+    ) -> Polytope:
         """Return the set, of the `chosen` variables if any. A note brings back names and shape."""
         if not self.columns:
             raise InputError("the file has no variables")
@@ -102,6 +108,8 @@ class Table:
         titles = table.rows if note is None else map(unescaped, table.rows)
         rows = [Span(row, title or None, "", (), ()) for row, title in enumerate(titles)]
         groups = table._variables(note, chosen)
+        if chosen is None and not is_named:
+            groups = [(len(self.columns), groups[0][1])]
         order = np.concatenate([columns for _, columns in groups])
         variables = [variable_on(*group, self.lower, self.upper, self.integer) for group in groups]
         return assemble(variables, table.matrix[:, order], table.row_lower, table.row_upper, rows)
@@ -172,6 +180,7 @@ def assemble(
     row_lower: Floats,
     row_upper: Floats,
     rows: Sequence[Span],
+    parts: Mapping[str, Variable] = {},
 ) -> Polytope:
     """Return the polytope with these rows over these variables, of which the first is its own."""
     matrix = sparse.csr_array(matrix, dtype=np.float64, copy=True)
@@ -184,7 +193,9 @@ def assemble(
         np.isfinite(matrix.data).all() and ((row_lower < np.inf) & (row_upper > -np.inf)).all()
     ):
         raise InputError("a constraint holds NaN, or an infinity that nothing can meet")
-    return Polytope._of(Declaration.assemble(variables, matrix, row_lower, row_upper, rows))
+    return Polytope._of(
+        Declaration.assemble(variables, matrix, row_lower, row_upper, rows, parts=parts)
+    )
 
 
 def require_readable(table: Table) -> None:

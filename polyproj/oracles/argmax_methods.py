@@ -135,6 +135,8 @@ def _not_listed(convex_set: ConvexSet, relax: bool) -> str | None:
 def _by_listing(
     convex_set: ConvexSet, objective: Objective, members: Members | None = None
 ) -> tuple[Best, None]:
+    if members is not None and members.family.envelope.has_auxiliary:  # They are not in the list.
+        return _by_solver(convex_set, objective, members)
     outputs = _output_list(convex_set).best(objective.scores, members)
     return Best(outputs, np.zeros(len(outputs))), None
 

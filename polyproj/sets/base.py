@@ -8,11 +8,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from polyproj.core.arrays import Allowed, Batch, Floats, as_batch, as_scalar
+from polyproj.core.arrays import Allowed, Batch, Floats, as_batch, as_numbers, as_scalar
 from polyproj.core.errors import InputError, InputTypeError
-from polyproj.core.frames import aligned
+from polyproj.core.frames import aligned, as_frame
 from polyproj.dsl.axes import AxisNames
 from polyproj.dsl.system import LinearSystem
+from polyproj.sets.given import GivenSets
 
 _FIRST = "the first argument"
 
@@ -123,6 +124,57 @@ class ConvexSet:
         """
         return {"shape": self.shape}
 
+    def to_frame(self, u: Any) -> Any:
+        """Return a point, or a batch of them, as a pandas table that has the set's names.
+
+        The last axis gives the columns, and the others the index. One vector is one row.
+
+        Examples
+        --------
+        >>> import polyproj as pp
+        >>> pp.Simplex(["cat", "dog"]).to_frame([[1, 0], [0, 1]])
+           cat  dog
+        0    1    0
+        1    0    1
+        """
+        array = as_numbers(in_entry_order(self, u, "u"), "u")
+        as_batch(array, self.shape, "u", allow="anything")  # It checks the shape.
+        return as_frame(array if self.shape else array[..., None], axis_names(self))
+
+    def to_matrices(self) -> dict[str, Any]:
+        """Return the keyword arguments of `Polytope.from_matrices` for this set, flattened.
+
+        `A` is sparse. `n_auxiliary` is there only if the set has auxiliary variables.
+
+        Examples
+        --------
+        >>> import polyproj as pp
+        >>> pp.Simplex(3).to_matrices()["A"].toarray()
+        array([[1., 1., 1.]])
+        """
+        return self._require_system().to_matrices()
+
+    def to_cvxpy(self, variable: Any) -> list[Any]:
+        """Return CVXPY constraints that keep a variable, or an expression, in the convex set.
+
+        It has the set's shape, or is flat in C order. For outputs, make it integer: the set's
+        integer auxiliary variables then are too.
+
+        Examples
+        --------
+        >>> import cvxpy as cp, polyproj as pp
+        >>> u = cp.Variable(3)
+        >>> problem = cp.Problem(cp.Maximize(u @ [1, 3, 2]), pp.Budget(3, upper=2).to_cvxpy(u))
+        >>> round(float(problem.solve()), 3)
+        5.0
+        """
+        return self._require_system().to_cvxpy(variable, self.shape)
+
+    def _require_system(self) -> LinearSystem:
+        if (system := self._linear_system()) is None:
+            raise InputError(f"this {self._kind.__name__} has no list of linear constraints")
+        return system
+
     @property
     def _kind(self) -> type:
         """The type that users know the set as, and register functions for."""
@@ -159,7 +211,7 @@ class ConvexSet:
 
 def check_is_set(value: object, name: str = _FIRST) -> ConvexSet:
     """Return `value` if it is a usable set, and raise otherwise."""
-    if isinstance(value, list | tuple) and name == _FIRST:
+    if isinstance(value, list | tuple | GivenSets) and name == _FIRST:
         raise InputTypeError(f"{name} must be a set, not a list: call this on one set at a time")
     if not isinstance(value, ConvexSet):
         raise InputTypeError(

@@ -12,16 +12,18 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from polyproj.core.arrays import Allowed, Batch, Ints, as_batch
+from polyproj.core.arrays import Allowed, Batch, Floats, Ints, as_batch
 from polyproj.core.errors import InputError, blaming, reporting_examples
 from polyproj.core.examples import by_label, join, take
-from polyproj.core.lazy import map_rows
+from polyproj.core.lazy import is_lazy, map_rows
+from polyproj.core.memo import per_set
 from polyproj.dsl.variables import binary
 from polyproj.sets.base import ConvexSet, as_points, check_is_set, in_entry_order
-from polyproj.sets.grouping import Grouping, group_sets
-from polyproj.sets.list_input import in_entry_orders, require_one_each, stacked
+from polyproj.sets.given import GivenSets
+from polyproj.sets.grouping import Grouping, family_of, group_sets
+from polyproj.sets.list_input import in_entry_orders, listed, require_one_each, stacked
 from polyproj.sets.polytope import Polytope
-from polyproj.solvers.family import Members
+from polyproj.solvers.family import Family, Members
 
 Result = TypeVar("Result")
 
@@ -228,7 +230,63 @@ class SetList(SetBatch):
         return Group(examples, envelope, Members(family, self.grouping.member[examples]))
 
 
-Sets = ConvexSet | Sequence[ConvexSet] | SetBatch
+class SetFamily(SetList):
+    """Some `members` of the sets that `given` made. They share a matrix, so they are one group."""
+
+    def __init__(self, source: GivenSets, members: Ints | None = None) -> None:
+        self.source = source
+        self.members = np.arange(len(source)) if members is None else members
+        self.shape, self.size = source.template.shape, source.template.size
+
+    _sets = property(lambda self: self)
+    templates = property(lambda self: [self.source.template._envelope])
+    examples_by_shape = property(lambda self: {self.shape: np.arange(len(self))})
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    def __iter__(self) -> Iterator[ConvexSet]:
+        return (self.source[member] for member in self.members.tolist())
+
+    def __getitem__(self, example: int) -> ConvexSet:
+        convex_set: ConvexSet = self.source[self.members[example]]
+        return convex_set
+
+    def __repr__(self) -> str:
+        return repr(self.source[self.members])
+
+    @property
+    def envelope(self) -> ConvexSet:
+        """A set that holds all of these: a tight one, if their values are at hand."""
+        is_at_hand = not any(map(is_lazy, self.source.values.values()))
+        return self.groups[0].template if is_at_hand else self.templates[0]
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        if not len(self):
+            return [Group(np.arange(0), self.templates[0])]
+        family, envelope = _family_of_given(self.source)
+        return [Group(np.arange(len(self)), envelope, Members(family, self.members))]
+
+    @cached_property
+    def grouping(self) -> Grouping:  # type: ignore[override]
+        kind = np.unique(self.source.flat[self.members], axis=0, return_inverse=True)[1].ravel()
+        return Grouping(kind, np.zeros_like(kind), self.members, (_family_of_given(self.source),))
+
+    def take(self, examples: Ints | slice) -> "SetFamily":
+        return SetFamily(self.source, self.members[examples])
+
+    def aligned(self, values: Any, name: str) -> Any:
+        return in_entry_order(self.source.template, listed(values), name)
+
+
+@per_set
+def _family_of_given(given: GivenSets) -> tuple[Family, Polytope]:
+    limits = given.template._substitution.limits(given.flat, given.is_single)
+    return family_of(given.template._envelope, limits)
+
+
+Sets = ConvexSet | Sequence[ConvexSet] | GivenSets | SetBatch
 
 
 def read_sets(value: Any, name: str = "the first argument") -> SetBatch:
@@ -236,6 +294,8 @@ def read_sets(value: Any, name: str = "the first argument") -> SetBatch:
     if not isinstance(value, ConvexSet):
         if isinstance(value, SetBatch):
             return value
+        if isinstance(value, GivenSets):
+            return SetFamily(value)
         if isinstance(value, list | tuple) or getattr(value, "dtype", None) == "O":
             sets = list(value)
             return SetList(np.fromiter(sets, object, len(sets)), group_sets(sets))
@@ -244,8 +304,24 @@ def read_sets(value: Any, name: str = "the first argument") -> SetBatch:
 
 def by_partition(function: Callable[..., Any], convex_set: Sets, array: Any, **others: Any) -> Any:
     """Return ``function(set, array, **others)`` lazily, where one of the arrays is Dask's."""
-    if isinstance(sets := read_sets(convex_set), SetList):
+    if isinstance(sets := read_sets(convex_set), SetFamily):
+        import dask.array as da
+
+        require_one_each(sets, array, "the Dask array")
+        given = sets.source
+        on_values = partial(
+            _on_values,
+            function,
+            given.with_flat(np.empty((0, given.template._substitution.n_values))),
+        )
+        return map_rows(on_values, sets.shape, array, given.side_by_side(da, da.asarray), **others)
+    if isinstance(sets, SetList):
         raise InputError(
-            "a list of sets is not supported with Dask arrays: give one set, or .compute() them"
+            "a list of sets is not supported with Dask arrays: give one set, declare what varies "
+            "as a parameter, or .compute() them"
         )
     return map_rows(partial(function, sets.given), sets.shape, array, **others)
+
+
+def _on_values(function: Any, like: GivenSets, array: Any, values: Floats, **others: Any) -> Any:
+    return function(like.with_flat(values), array, **others)

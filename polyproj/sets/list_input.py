@@ -23,7 +23,7 @@ def require_one_each(sets: Sized, values: Any, name: str) -> None:
 
 def in_entry_orders(sets: Sequence[ConvexSet], values: Any, name: str) -> Any:
     """Put labelled values, in one object or in one for each set, in the order of each's names."""
-    values = _listed(values)
+    values = listed(values)
     if axis_labels(values):
         return _table_in_orders(sets, values, name)
     if not isinstance(values, list | tuple) or len(values) not in (1, len(sets)):
@@ -53,7 +53,7 @@ def _table_in_orders(sets: Sequence[ConvexSet], table: Any, name: str) -> Any:
     ]
 
 
-def _listed(values: Any) -> Any:
+def listed(values: Any) -> Any:
     """Return a column with an array for each example as a list, and anything else as it is."""
     column = values if is_table(values) else unwrapped(values)
     has_objects = getattr(column, "dtype", None) == np.dtype(object) and np.ndim(column) == 1

@@ -1,23 +1,31 @@
 """A set declared by linear constraints."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from numbers import Integral
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from polyproj.core.arrays import as_numbers, is_framework_array, library_of
 from polyproj.core.errors import InputError, InputTypeError
-from polyproj.core.frames import aligned, axis_labels
+from polyproj.core.frames import aligned, axis_labels, two_levels
+from polyproj.core.lazy import is_lazy
 from polyproj.dsl.axes import names_of
 from polyproj.dsl.declaration import Declaration
+from polyproj.dsl.labels import Span
 from polyproj.dsl.operands import as_constant
 from polyproj.dsl.printing import as_html, as_text
 from polyproj.dsl.rules import between
-from polyproj.dsl.system import LinearSystem
+from polyproj.dsl.substitution import Substitution
+from polyproj.dsl.system import Labels, LinearSystem
 from polyproj.dsl.variables import Variable, read_bound
 from polyproj.sets.base import ConvexSet, Traits
+from polyproj.sets.given import GivenSets
 
 
 class Polytope(ConvexSet):
@@ -29,10 +37,11 @@ class Polytope(ConvexSet):
 
     Parameters
     ----------
-    variable : Variable
-        From `binary`, `integer` or `real`. Its shape is the set's. Any other variable in the
+    variable : Variable, or a dict of them
+        From `binary`, `integer` or `real`. Its shape is the set's. Several are flattened and
+        concatenated in the dict's order: see `split` and `join`. Any other variable in the
         constraints is auxiliary: neither scored nor regularised.
-    constraints : constraint, list or dict
+    constraints : constraint, condition, list or dict
         The keys of a dict name its constraints in printouts and errors. Lists may be nested, and
         may be the values of a dict.
 
@@ -50,14 +59,19 @@ class Polytope(ConvexSet):
       one or two topics: 1 <= y['sport'] + y['football'] + y['politics'] <= 2
     """
 
-    def __init__(self, variable: Variable, constraints: Any = ()) -> None:
-        if not isinstance(variable, Variable):
-            raise InputTypeError(
-                "a Polytope needs a whole variable from binary, integer or real, not "
-                f"{type(variable).__name__}: declare one, and tie it to any expression with =="
-            )
-        super().__init__(variable.shape)
+    _given: GivenSets | None = None  # Where it came from, if from `given`.
+    _stands_for: "Polytope | None" = None  # The set with open parameters, if this is its envelope.
+
+    def __init__(self, variable: Variable | Mapping[str, Variable], constraints: Any = ()) -> None:
+        _require_variables(variable)
         self._declaration = Declaration.of(variable).extended(constraints)
+        super().__init__(self._declaration.variable.shape)
+
+    @cached_property
+    def _declaration(self) -> Declaration:
+        """Set by the constructor. A set from `given` reads its values only when it must."""
+        assert self._given is not None
+        return self._given.declaration()
 
     @staticmethod
     def _of(declaration: Declaration) -> "Polytope":
@@ -75,6 +89,7 @@ class Polytope(ConvexSet):
         *,
         bounds: tuple[ArrayLike | None, ArrayLike | None] = (0, 1),
         integer: ArrayLike = True,
+        n_auxiliary: int = 0,
     ) -> "Polytope":
         """Return the vectors y with ``row_lower <= A @ y <= row_upper``, within bounds.
 
@@ -88,6 +103,8 @@ class Polytope(ConvexSet):
             The bounds of y, each a float, None, or an array of shape (size,).
         integer : bool or array_like of shape (size,)
             Which entries are whole numbers in outputs.
+        n_auxiliary : int
+            How many of the last columns are auxiliary, and so no part of the set's shape.
 
         Examples
         --------
@@ -108,7 +125,13 @@ class Polytope(ConvexSet):
         read_bound(row_upper, np.inf, shape[:1], (rows,), "row_upper")
         lowest = -np.inf if row_lower is None else row_lower
         highest = np.inf if row_upper is None else row_upper
-        return Polytope(variable, between(lowest, variable.__rmatmul__(A), highest))
+        if not (isinstance(n_auxiliary, Integral) and 0 <= n_auxiliary < shape[1]):
+            raise InputError(f"n_auxiliary must be from 0 to {shape[1] - 1}, not {n_auxiliary!r}")
+        whole = Polytope(variable, between(lowest, variable.__rmatmul__(A), highest))
+        if not n_auxiliary:
+            return whole
+        system = replace(whole._linear_system(), size=shape[1] - n_auxiliary, labels=Labels())
+        return Polytope._of(Declaration.of_system(system))
 
     @property
     def variable(self) -> Variable:
@@ -118,7 +141,7 @@ class Polytope(ConvexSet):
     @cached_property
     def names(self) -> tuple[Any, ...] | None:
         """The names of its variable."""
-        return self.variable.names
+        return (self._given.template if self._given is not None else self).variable.names
 
     def arguments(self) -> dict[str, Any]:
         """Return the variable, and a list of the constraints with their names."""
@@ -135,6 +158,117 @@ class Polytope(ConvexSet):
         """
         return Polytope._of(self._declaration.extended(constraints))
 
+    def given(self, /, **values: Any) -> Any:
+        """Give the set's parameters their values.
+
+        Parameters
+        ----------
+        **values : array_like, tensor, JAX array or Dask array
+            One for each `parameter`, by its name: in its shape, or with a leading axis that has a
+            value for each example. `polyproj.torch.project` and `polyproj.jax.project` are
+            differentiable in them.
+
+        Returns
+        -------
+        Polytope, or a batch of sets
+            With a leading axis, a batch that goes wherever a list of sets goes, and has `len`
+            and indexing. It costs no Python work per example.
+
+        Examples
+        --------
+        >>> import polyproj as pp
+        >>> u = pp.real(2, lower=0)
+        >>> shares = pp.Polytope(u, {"all of it": u.sum() == pp.parameter("total")})
+        >>> pp.project(shares.given(total=[1, 4]), [[1.0, 0.0], [1.0, 0.0]])
+        array([[1. , 0. ],
+               [2.5, 1.5]])
+        """
+        given = GivenSets.read(self, values)
+        return given if given.shape else self._at(given) if values else self
+
+    def _at(self, given: GivenSets) -> "Polytope":
+        """Return the single set that has these values."""
+        polytope = Polytope.__new__(Polytope)
+        ConvexSet.__init__(polytope, self.shape)
+        polytope._given = given
+        return polytope
+
+    @cached_property
+    def _substitution(self) -> Substitution:
+        return Substitution(self._declaration)
+
+    @cached_property
+    def _envelope(self) -> "Polytope":
+        """A set that holds this one, whatever values its parameters get."""
+        envelope = Polytope._of(self._substitution.envelope())
+        envelope._stands_for = self
+        return envelope
+
+    def split(self, u: Any) -> dict[str, Any]:
+        """Return the part of flat points that belongs to each variable, in that variable's shape.
+
+        Tensors and JAX arrays stay what they are, and keep their gradients.
+
+        Examples
+        --------
+        >>> import polyproj as pp
+        >>> both = pp.Polytope({"node": pp.binary(2), "edge": pp.binary((1, 1))})
+        >>> both.split([1, 0, 1])
+        {'node': array([1, 0]), 'edge': array([[1]])}
+        """
+        u = u if _is_kept(u) else as_numbers(u, "u")
+        if tuple(u.shape[-1:]) != self.shape and self._parts():
+            raise InputError(f"u has shape {tuple(u.shape)}, but the set needs (..., {self.size})")
+        batch_shape = tuple(u.shape[:-1])
+        return {str(x.name): u[..., x.range].reshape(batch_shape + x.shape) for x in self._parts()}
+
+    def join(self, parts: Mapping[str, Any]) -> Any:
+        """Invert `split`: return flat points from an array for each variable.
+
+        Their batch axes broadcast. Tensors and JAX arrays stay what they are.
+
+        Examples
+        --------
+        >>> import polyproj as pp
+        >>> both = pp.Polytope({"node": pp.binary(2), "edge": pp.binary((1, 1))})
+        >>> both.join({"edge": [[5]], "node": [[1, 2], [3, 4]]})
+        array([[1, 2, 5],
+               [3, 4, 5]])
+        """
+        names = [span.name for span in self._parts()]
+        if not isinstance(parts, Mapping) or set(parts) != set(names):
+            raise InputError(f"join needs a dict with an array for each of {names}, and no others")
+        flat = [_flat_part(parts[str(span.name)], span) for span in self._parts()]
+        try:
+            batch_shape = np.broadcast_shapes(*(tuple(each.shape[:-1]) for each in flat))
+        except ValueError:
+            shapes = [tuple(each.shape[:-1]) for each in flat]
+            raise InputError(f"{names} have the batch shapes {shapes}: make them agree") from None
+        library, convert = library_of(flat)
+        whole = [library.broadcast_to(convert(x), (*batch_shape, x.shape[-1])) for x in flat]
+        return library.concatenate(whole, -1)
+
+    def _parts(self) -> tuple[Span, ...]:
+        source = self._given.template if self._given is not None else self
+        if not source._declaration.parts:
+            raise InputError(
+                "split and join need a set of several variables: declare it as "
+                "Polytope({'node': x, 'edge': z}, constraints)"
+            )
+        spans: tuple[Span, ...] = source._declaration.labels.parts
+        return spans
+
+    def to_frame(self, u: ArrayLike) -> Any:
+        """Return points as a pandas table; see `ConvexSet.to_frame`.
+
+        The columns of several variables have two levels: the variable, and its entry.
+        """
+        frame = super().to_frame(u)
+        if spans := self._declaration.labels.parts:
+            pairs = [(span.name, entry) for span in spans for entry in span.entry_names()]
+            frame.columns = two_levels(pairs)
+        return frame
+
     def _completed(self, stated: Traits) -> Traits:
         if stated.integer and stated.nonnegative:  # A set may build its rows only on demand.
             return stated
@@ -146,13 +280,51 @@ class Polytope(ConvexSet):
         )
 
     def _linear_system(self) -> LinearSystem:
-        return self._declaration.system
+        return self._declaration.closed().system
 
     def __repr__(self) -> str:
         return as_text(type(self).__name__, self._declaration)
 
     def _repr_html_(self) -> str:
         return as_html(type(self).__name__, self._declaration)
+
+
+def envelope_of(convex_set: ConvexSet) -> ConvexSet:
+    """Return the set or, if it has open parameters, one that holds it whatever their values."""
+    is_open = (
+        isinstance(convex_set, Polytope)
+        and (own := vars(convex_set).get("_declaration"))
+        and own.parameters
+    )
+    return cast(Polytope, convex_set)._envelope if is_open else convex_set
+
+
+def _require_variables(variable: Any) -> None:
+    parts = list(variable.values()) if isinstance(variable, Mapping) and variable else [variable]
+    for each in parts:
+        if not isinstance(each, Variable) or each.is_parameter:
+            raise InputTypeError(
+                "a Polytope needs a whole variable from binary, integer or real, not "
+                f"{type(each).__name__}: declare one, and tie it to any expression with =="
+            )
+    if len({each.key for each in parts}) < len(parts):
+        raise InputError("a variable stands under two names: list each once")
+    if isinstance(variable, Mapping) and not all(isinstance(name, str) for name in variable):
+        raise InputTypeError(f"the variables' names must be strings, not {list(variable)}")
+
+
+def _is_kept(array: Any) -> bool:
+    return is_framework_array(array) or is_lazy(array)
+
+
+def _flat_part(values: Any, span: Span) -> Any:
+    """Return one variable's array with its own axes as one."""
+    name = f"the part {span.name!r}"
+    array = values if _is_kept(values) else as_numbers(aligned(values, span.axis_names, name), name)
+    shape, n_batch_axes = tuple(array.shape), array.ndim - len(span.shape)
+    if n_batch_axes < 0 or shape[n_batch_axes:] != span.shape:
+        raise InputError(f"{name} has shape {shape}, but must end in {span.shape}")
+    return array.reshape(*shape[:n_batch_axes], math.prod(span.shape))
 
 
 def _read_pair(bounds: Any) -> tuple[Any, Any]:

@@ -77,8 +77,9 @@ class Product(ConvexSet):
         return Declaration.side_by_side(factors, self._key, self.names)
 
     def _linear_system(self) -> LinearSystem | None:
-        return self._declaration.system if self._declaration else None
+        return self._declaration.closed().system if self._declaration else None
 
+    @cached_property
     def _as_polytope(self) -> Polytope:
         if self._declaration is None:
             raise InputError(
@@ -90,7 +91,7 @@ class Product(ConvexSet):
     @property
     def variable(self) -> Variable:
         """The flat variable of a product of polytopes, for writing constraints."""
-        return self._as_polytope().variable
+        return self._as_polytope.variable
 
     def subject_to(self, constraints: Any) -> Polytope:
         """Return a plain `Polytope`: this product of polytopes, with more constraints.
@@ -105,7 +106,11 @@ class Product(ConvexSet):
         >>> pp.Product(animal, place).subject_to(rule).shape
         (4,)
         """
-        return self._as_polytope().subject_to(constraints)
+        return self._as_polytope.subject_to(constraints)
+
+    def given(self, /, **values: Any) -> Any:
+        """Give the parameters of a product of polytopes their values; see `Polytope.given`."""
+        return self._as_polytope.given(**values)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({preview(self.sets)[1:-1]})"

@@ -1,7 +1,7 @@
-import datetime
 import io
 import json
 import zipfile
+from fractions import Fraction
 
 import cvxpy as cp
 import numpy as np
@@ -132,7 +132,7 @@ class Ball(pp.ConvexSet):
         (pp.ProjectionLoss([pp.Simplex(2)]), "no list of sets"),
         (pp.TargetLoss.of([pp.Simplex(2)]), "no list of sets"),
         (type("MyRanker", (pp.LabelRanker,), {})(), "not MyRanker"),
-        (pp.MulticlassClassifier([datetime.date(2020, 1, 1)]), "classes: .*not date"),
+        (pp.MulticlassClassifier([Fraction(1, 1 + 1)]), "classes: .*not Fraction"),
         (make_pipeline(pp.LabelRanker()), "not Pipeline"),
         (np.zeros(2), "not ndarray"),
         (np.float64(2), "not float64"),
@@ -164,7 +164,7 @@ def test_damage_is_an_error_or_changes_nothing(path):
 @pytest.mark.parametrize(
     ("manifest", "message"),
     [
-        ({"format": 2}, "format 2.*upgrade"),
+        ({"format": 3}, "format 3.*upgrade"),
         ({"format": 1, "records": []}, "damaged"),
         ({"format": 1, "records": [{"type": "collections.Counter"}]}, "knows no"),
         ({"format": 1, "records": [{"type": "Simplex"}]}, "damaged"),

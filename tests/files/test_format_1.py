@@ -39,4 +39,4 @@ def test_the_files_cover_every_type():
     for path in FOLDER.glob("*.polyproj"):
         with zipfile.ZipFile(path) as archive:
             found |= {each["type"] for each in json.loads(archive.read("polyproj.json"))["records"]}
-    assert {kind.name for kind in _kinds(sets_only=False)} <= found
+    assert {kind.name for kind in _kinds(sets_only=False) if kind.format != 2} <= found

@@ -1,8 +1,8 @@
-"""What Python and NumPy would do to an expression unasked, and the errors that say so."""
+"""The operators that expressions and comparisons share, and the errors for those they lack."""
 
 import sys
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,19 +10,33 @@ from numpy.typing import NDArray
 from polyproj.core.errors import InputTypeError
 
 NOT_LINEAR = (
-    "is not linear: expressions can only be added, and multiplied or divided by constants; "
-    "for 'both a and b' on 0/1 entries, add a variable z with z <= a, z <= b, z >= a + b - 1"
+    "is not linear: expressions can be added, multiplied or divided by constants, "
+    "and multiplied entry by entry if one factor is 0 or 1"
 )
 _STRICT = "a strict inequality has no closed set: write <= or >= (on integers, a < b is a <= b - 1)"
 _LOGIC = (
-    "expressions have no and, or, not: on 0/1 entries write 1 - a for 'not a', a + b >= 1 for "
-    "'a or b', and implies(a, b) for 'if a then b'; put comparisons in parentheses"
+    "an expression is neither true nor false: write a & b, a | b and ~a for and, or and not, "
+    "any_of and all_of for any and all, and implies(a, b) for 'if a then b'"
 )
 _NO_ARRAY = (
     "an expression cannot be put in a NumPy array: write A @ y for A.dot(y), "
     "y @ series or y @ frame.T for a pandas object, and sum([a, b]) for np.sum([a, b], axis=0)"
 )
-_METHODS = {np.sum, np.mean, np.transpose, np.reshape, np.ravel}
+_METHODS = {np.sum, np.mean, np.transpose, np.reshape, np.ravel, np.cumsum, np.diagonal}
+
+# Conditions are built on expressions, so `logic` comes later, and enters its operations here.
+OPERATIONS: dict[str, Callable[..., Any]] = {}
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def implements(name: str) -> Callable[[Function], Function]:
+    """Return a decorator that enters a function in `OPERATIONS`."""
+
+    def enter(function: Function) -> Function:
+        OPERATIONS[name] = function
+        return function
+
+    return enter
 
 
 def refusal(message: str) -> Callable[..., NoReturn]:
@@ -34,13 +48,34 @@ def refusal(message: str) -> Callable[..., NoReturn]:
     return refuse
 
 
-class Symbolic:
-    """Base of expressions: arrays defer to their operators, and what is not linear is refused."""
+def _gate(operator: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """Return the method of a logical operator, and its reflection."""
+    return (
+        lambda self, other: OPERATIONS["gate"](operator, self, other),
+        lambda self, other: OPERATIONS["gate"](operator, other, self),
+    )
 
-    shape: tuple[int, ...]
+
+class Logical:
+    """Base of what has the operators ``~``, ``&``, ``|`` and ``^``. Arrays defer to them."""
+
+    is_condition = False
 
     __array_ufunc__ = None
     __pandas_priority__ = 5000
+
+    __and__, __rand__ = _gate("&")
+    __or__, __ror__ = _gate("|")
+    __xor__, __rxor__ = _gate("^")
+
+    def __invert__(self) -> Any:
+        return OPERATIONS["not"](self)
+
+
+class Symbolic(Logical):
+    """Base of expressions: it refuses what Python and NumPy would do to them unasked."""
+
+    shape: tuple[int, ...]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         # SciPy's sparse matrices defer only to what NumPy sees as one opaque object. Any other
@@ -59,12 +94,12 @@ class Symbolic:
             return getattr(self, function.__name__)
         raise InputTypeError(
             f"numpy.{function.__name__} does not take expressions: write it with indexing, "
-            "+, -, *, @ and .sum()"
+            "+, -, *, @, .sum(), or polyproj's concatenate, stack, any_of and all_of"
         )
 
     __lt__ = __gt__ = refusal(_STRICT)
-    __ne__ = refusal("!= has no convex set: on 0/1 entries, write a + b == 1 for a != b")
-    __bool__ = __and__ = __rand__ = __or__ = __ror__ = __xor__ = __invert__ = refusal(_LOGIC)
+    __ne__ = refusal("!= has no convex set: write ~(a == b), or a + b == 1 on 0/1 entries")
+    __bool__ = refusal(_LOGIC)
     __abs__ = refusal("abs is not linear: write between(-b, a, b) for abs(a) <= b")
     __pow__ = __rpow__ = refusal(f"a power {NOT_LINEAR}")
     __rtruediv__ = __floordiv__ = __mod__ = refusal(f"this division {NOT_LINEAR}")

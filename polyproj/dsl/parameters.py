@@ -1,0 +1,108 @@
+"""Parameters: numbers that a declaration leaves open. In expressions they act as variables."""
+
+from typing import Any
+
+import numpy as np
+
+from polyproj.core.arrays import Bools, Floats
+from polyproj.core.errors import InputTypeError
+from polyproj.dsl.axes import ShapeLike, read_shape
+from polyproj.dsl.constraint import Constraint
+from polyproj.dsl.expression import Expression, compare
+from polyproj.dsl.terms import per_term
+from polyproj.dsl.variables import Variable, describe_axes, digest
+
+
+class Parameter(Variable):
+    """An array of numbers that `given` supplies. Two of one name and shape are the same."""
+
+    is_parameter = True
+
+    def __init__(self, name: str, shape: ShapeLike = ()) -> None:
+        super().__init__(shape, None, None, False, digest(name, read_shape(shape)[0]))
+        self.name = name
+
+    # Python asks a subclass first, which would turn y <= room around: keep room on the right.
+    def __le__(self, other: Any) -> Constraint:
+        return self._as_limit(other, is_lower=True, is_upper=False)
+
+    def __ge__(self, other: Any) -> Constraint:
+        return self._as_limit(other, is_lower=False, is_upper=True)
+
+    def __eq__(self, other: Any) -> Constraint:  # type: ignore[override]
+        return self._as_limit(other, is_lower=True, is_upper=True)
+
+    __hash__ = Variable.__hash__
+
+    def _as_limit(self, other: Any, *, is_lower: bool, is_upper: bool) -> Constraint:
+        if isinstance(other, Expression):
+            return compare(other, self, lower=is_lower, upper=is_upper)
+        return compare(self, other, lower=is_upper, upper=is_lower)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Parameter, (self.name, self.axes)
+
+    def __repr__(self) -> str:
+        return f"parameter({self.name!r}{', ' + describe_axes(self) if self.shape else ''})"
+
+
+class Threshold(Variable):
+    """A flat expression of parameters, rounded down where `floored`, and clipped to bounds."""
+
+    is_parameter = True
+
+    def __init__(self, source: Expression, lower: Floats, upper: Floats, floored: Bools) -> None:
+        key = digest(*source.terms, source.constant, lower, upper, floored)
+        super().__init__(source.size, lower, upper, floored, key)
+        self.source = source
+        names = (each.name for each in source.variables.values())
+        self.name = f"clipped({', '.join(map(str, names))})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Threshold, (self.source, self.lower, self.upper, self.integer)
+
+
+def rounded_down(values: Floats) -> Floats:
+    """Round down, but take a number that only rounding has put under a whole one for that one."""
+    return np.asarray(np.floor(values + 1e-12 * np.abs(values).clip(1, 1e9)))
+
+
+def split_parameters(value: Expression) -> tuple[Expression, Expression]:
+    """Return the terms of a flat expression in variables, and the rest: parameters and constant."""
+    terms, variables = value.terms, value.variables
+    (is_known,) = per_term(terms, variables, "is_parameter")
+
+    def part(known: bool, constant: Floats) -> Expression:
+        own = {key: each for key, each in variables.items() if each.is_parameter == known}
+        return Expression(
+            terms.scaled(terms.values * (is_known == known)), constant, own, value.shape
+        )
+
+    return part(False, np.zeros(value.size)), part(True, value.constant)
+
+
+def parameter(name: str, shape: ShapeLike = ()) -> Parameter:
+    """Declare numbers that `Polytope.given` supplies later, for one set or for each example.
+
+    A parameter may stand in right-hand sides, in the bounds of a variable and in conditions. It
+    may not multiply a variable.
+
+    Parameters
+    ----------
+    name : str
+        The keyword of `given`.
+    shape : int, list of names, or tuple of either
+        The shape for one example.
+
+    Examples
+    --------
+    >>> import polyproj as pp
+    >>> y = pp.binary(3)
+    >>> bags = pp.Polytope(y, {"fits": y @ [1, 2, 3] <= pp.parameter("room")})
+    >>> pp.argmax(bags.given(room=[1, 5]), [[1, 2, 4], [1, 2, 4]])
+    array([[1, 0, 0],
+           [0, 1, 1]])
+    """
+    if not (isinstance(name, str) and name):
+        raise InputTypeError(f"a parameter's name comes first, and is a string, not {name!r}")
+    return Parameter(name, shape)

@@ -1,0 +1,78 @@
+"""The DIMACS format for clauses."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from polyproj.core.errors import InputError
+from polyproj.files.disk import at_line, require_within_limit
+from polyproj.files.table import Table
+from polyproj.sets.base import ConvexSet
+
+_HEADER = re.compile(r"p\s+cnf\s+(\d{1,18})\s+(\d{1,18})", re.IGNORECASE)
+_LITERAL = re.compile(r"-?\d{1,18}")
+_VARIABLE_COST = 256  # Bytes for a variable's name and bounds. No text need back them.
+
+
+def read_cnf(lines: list[str], variables: list[str] | None) -> ConvexSet:
+    """Return the 0/1 vectors that meet every clause. Entry i is the file's variable i + 1."""
+    content = _content(lines)
+    at, header = next(content, (1, ""))
+    if (sizes := _HEADER.fullmatch(header)) is None:
+        raise at_line(
+            at, f"expected 'p cnf' and the numbers of variables and clauses: {header!r:.80}"
+        )
+    size, n_clauses = map(int, sizes.groups())
+    require_within_limit(f"the header's {size:,} variables", size, len(lines), _VARIABLE_COST)
+    clauses = list(_clauses(content, size))
+    if len(clauses) != n_clauses:
+        raise InputError(
+            f"the header announces {n_clauses} clauses, but there are {len(clauses)}: "
+            "the file is truncated, or the header needs correcting"
+        )
+    rows = np.repeat(np.arange(n_clauses), np.fromiter(map(len, clauses), int))
+    literals = np.array([literal for clause in clauses for literal in clause], dtype=np.int64)
+    # A clause holds if its plain variables, and one minus each negated one, add up to 1 or more.
+    matrix = sparse.csr_array((np.sign(literals), (rows, abs(literals) - 1)), (n_clauses, size))
+    limits: Any = (
+        1.0 - np.bincount(rows[literals < 0], minlength=n_clauses),
+        np.full(n_clauses, np.inf),
+    )
+    columns: Any = np.zeros(size), np.ones(size), np.ones(size, dtype=bool)
+    names = [str(number) for number in range(1, size + 1)]
+    table = Table(matrix, *limits, *columns, [""] * n_clauses, names)
+    return table.to_polytope(None, variables, is_named=False)
+
+
+def _content(lines: list[str]) -> Iterator[tuple[int, str]]:
+    """Yield the lines that are no comments, with their numbers."""
+    for at, line in enumerate(map(str.strip, lines), 1):
+        if line.startswith("%"):  # SATLIB's files end so.
+            return
+        if line and line[0] not in "cC":
+            yield at, line
+
+
+def _clauses(content: Iterator[tuple[int, str]], size: int) -> Iterator[list[int]]:
+    """Yield the distinct literals of each clause. A clause may wrap, and ends in 0."""
+    clause: list[int] = []
+    at = 1
+    for at, line in content:
+        for word in line.split():
+            if not _LITERAL.fullmatch(word) or abs(int(word)) > size:
+                raise at_line(at, f"expected a number from -{size} to {size}, not {word!r:.80}")
+            if int(word):
+                clause.append(int(word))
+            else:
+                yield list(dict.fromkeys(clause))
+                clause = []
+    if clause:
+        raise at_line(at, "the last clause does not end in 0: the file is truncated")
+
+
+def cnf_lines(_convex_set: ConvexSet) -> Iterator[str]:
+    """Refuse: a set's constraints are seldom all clauses."""
+    raise InputError("a .cnf file can be read, but not written: write an .lp or .mps file")
