@@ -1,28 +1,39 @@
 """What every estimator shares: training a model of scores, predicting from it, and scoring."""
 
+import copy
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
-from sklearn.utils import check_random_state
+from sklearn.utils import _safe_indexing, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from polyproj.core.arrays import Floats, readable
+from polyproj.core.arrays import Bools, Floats, Ints, readable
 from polyproj.core.chunks import small_chunks, thread_limit
 from polyproj.core.errors import InputError, reporting_examples
-from polyproj.core.lazy import is_lazy, lazy_on_dask, refuse_lazy, refuse_options, with_sizes
+from polyproj.core.lazy import (
+    gathered,
+    is_lazy,
+    lazy_on_dask,
+    refuse_lazy,
+    refuse_options,
+    with_sizes,
+)
 from polyproj.losses.base import SurrogateLoss
+from polyproj.losses.margin import PerceptronLoss
 from polyproj.sets.base import ConvexSet
-from polyproj.sets.batch import SetBatch, Sets
-from polyproj.training.divergence import require_minimum
+from polyproj.sets.batch import SetBatch, Sets, read_sets
 from polyproj.training.features import Features
 from polyproj.training.kernel import KERNELS, Kernel, KernelMap
 from polyproj.training.linear import LinearMap
 from polyproj.training.objective import LocalObjective, Objective
-from polyproj.training.optimizers import train
+from polyproj.training.optimizers import Settings, train
+from polyproj.training.search import Fold, best_alpha, follow_path, splits
 from polyproj.training.supervision import (
     ON_OUTSIDE,
     read_output_sets,
@@ -31,7 +42,7 @@ from polyproj.training.supervision import (
     select_examples,
 )
 
-_MODEL_ATTRIBUTES = ("coef_", "dual_coef_", "support_", "support_vectors_")
+_MODEL_ATTRIBUTES = ("coef_", "dual_coef_", "support_", "support_vectors_", "alphas_", "cv_losses_")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -39,18 +50,20 @@ class ScoringModel(BaseEstimator):  # type: ignore[misc]
     """A linear or kernel model of scores, trained with a surrogate loss.
 
     A subclass encodes its targets, chooses a loss, and calls `_read_inputs` and `_train`. With a
-    score map of its own, it builds the `Objective` and calls `_minimize`. To predict and to score,
-    it defines the four methods at the end.
+    score map of its own, it calls `_fit`, which also chooses alpha. To predict and to score, it
+    defines the four methods at the end.
 
     Estimators are dataclasses, since scikit-learn needs every parameter in each signature.
     """
 
-    alpha: float = 1e-3
+    alpha: float | str = 1e-3
+    cv: Any = 3
     fit_intercept: bool = True
     kernel: Any = None
     gamma: float | None = None
     degree: int = 3
     coef0: float = 1.0
+    n_components: int | None = None
     tol: float | None = None
     max_iter: int | None = None
     warm_start: bool = False
@@ -97,51 +110,108 @@ class ScoringModel(BaseEstimator):  # type: ignore[misc]
         )
 
     def _train(
-        self, X: Any, targets: Any, loss: SurrogateLoss, sample_weight: Any, on_outside: str
+        self,
+        X: Any,
+        y: Any,
+        targets: Any,
+        loss: SurrogateLoss,
+        sample_weight: Any,
+        on_outside: str,
+        sets: Sets | None = None,
     ) -> None:
-        """Fit the scores to flat targets."""
+        """Fit the scores to flat `targets`, which encode y."""
         check_choice(on_outside, "on_outside", ON_OUTSIDE)
+        objective_of = partial(self._objective, X, targets, loss, on_outside)
+        self._fit(objective_of, X, y, sample_weight, sets)
+
+    def _fit(
+        self,
+        objective_of: Callable[[Any], Objective],
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        sets: Sets | None = None,
+    ) -> None:
+        """Choose alpha, train, and replace the last model.
+
+        `objective_of` takes a `sample_weight`, leaves out the examples of weight 0, and may have
+        any positive alpha. The other arguments serve to score the folds.
+        """
+        settings = Settings(self.tol, self.max_iter, self._random(), self.verbose)
         with thread_limit(self.n_jobs):
-            self._minimize(self._objective(X, targets, loss, sample_weight, on_outside))
+            objective = objective_of(sample_weight)
+            score_map, curve = objective.score_map, {}
+            start = score_map.from_model(self.__dict__) if self.warm_start else None
+            if not isinstance(self.alpha, str):
+                score_map.alpha = float(self.alpha)
+            elif isinstance(objective.loss, PerceptronLoss):  # It has no penalty to choose.
+                score_map.alpha = 0.0
+            else:
+                folds = self._folds(objective_of, X, gathered(y), gathered(sample_weight), sets)
+                alphas, losses = follow_path(objective, list(folds), settings)
+                score_map.alpha = best_alpha(alphas, losses)
+                curve = {"alphas_": alphas, "cv_losses_": losses}
+            step, self.n_iter_ = train(objective, start, settings)
+        self._keep(objective, step.parameters, alpha_=score_map.alpha, **curve)
+        self.objective_ = float(step.objective)
+
+    def _keep(self, objective: Objective, parameters: Floats, **more: Any) -> None:
+        """Replace the last model's attributes."""
+        for name in _MODEL_ATTRIBUTES:
+            self.__dict__.pop(name, None)
+        self.__dict__.update(objective.score_map.to_model(parameters), **more)
+        self.loss_ = objective.loss
+
+    def _folds(
+        self,
+        objective_of: Callable[[Any], Objective],
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        sets: Any,
+    ) -> Iterator[Fold]:
+        """Yield the folds. Each gives the other examples no weight, so all share one encoding."""
+        n_examples = X.shape[0] if hasattr(X, "shape") else len(X)
+        weights, truth = read_weights(sample_weight, n_examples), self._read_truth(y, n_examples)
+        model = copy.copy(self)
+        model.__dict__.pop("feature_names_in_", None)  # X has been read, and has lost them.
+        model.objective_ = np.nan
+
+        def loss(objective: Objective, examples: Ints, parameters: Floats) -> float:
+            model._keep(objective, parameters)
+            own_sets = None if sets is None else read_sets(sets).take(examples)
+            with reporting_examples(examples):
+                predictions = gathered(model._predict(_safe_indexing(X, examples), sets=own_sets))
+                own_truth = _safe_indexing(truth, examples)
+                return model._mean_loss(own_truth, predictions, weights[examples])
+
+        for training, held_out in splits(self.cv, y, weights * self._is_observed(truth)):
+            objective = objective_of(weights * np.bincount(training, minlength=n_examples))
+            yield Fold(objective, partial(loss, objective, held_out))
 
     def _objective(
-        self, X: Any, targets: Any, loss: SurrogateLoss, sample_weight: Any, on_outside: str
+        self, X: Any, targets: Any, loss: SurrogateLoss, on_outside: str, sample_weight: Any
     ) -> Objective:
-        alpha, fit_intercept = float(self.alpha), self.fit_intercept
+        alpha, fit_intercept = 1.0, self.fit_intercept
         if is_lazy(X):
             from polyproj.training.partitions import PartitionedObjective, read_partitions
 
             partitions = read_partitions(X, targets, sample_weight, loss, on_outside)
             return PartitionedObjective(loss, partitions, alpha, fit_intercept=fit_intercept)
-        weights = read_weights(sample_weight, X.shape[0])
+        weights, size = read_weights(sample_weight, X.shape[0]), loss._sets.size
         kept, targets, loss = select_examples(loss, targets, weights, on_outside)
         require_rows_left(len(kept))
         if self.kernel is None:
             inputs = X if len(kept) == X.shape[0] else X[kept]
             features = Features(inputs, weights[kept], fit_intercept=fit_intercept)
-            score_map = LinearMap(features, loss._sets.size, alpha)
-        else:
-            score_map = KernelMap(
-                self._kernel, X, kept, weights, loss._sets.size, alpha, fit_intercept=fit_intercept
-            )
-        return LocalObjective(loss, score_map, targets, kept)
-
-    def _minimize(self, objective: Objective) -> None:
-        """Train, and replace the last model."""
-        if not objective.loss.check_targets:
-            require_minimum(objective)
-        step, self.n_iter_ = train(
-            objective,
-            objective.score_map.from_model(self.__dict__) if self.warm_start else None,
-            tol=self.tol,
-            max_iter=self.max_iter,
-            random=check_random_state(getattr(self, "random_state", 0)),
-            verbose=self.verbose,
+            return LocalObjective(loss, LinearMap(features, size, alpha), targets, kept)
+        landmarks = kept
+        if self.n_components is not None:
+            landmarks = np.sort(self._random().permutation(kept)[: self.n_components])
+        score_map = KernelMap(
+            self._kernel, X, kept, landmarks, weights, size, alpha, fit_intercept=fit_intercept
         )
-        for name in _MODEL_ATTRIBUTES:
-            self.__dict__.pop(name, None)
-        self.__dict__.update(objective.score_map.to_model(step.parameters))
-        self.loss_, self.objective_ = objective.loss, float(step.objective)
+        return LocalObjective(loss, score_map, targets, kept)
 
     @lazy_on_dask
     def _decision_function(self, X: Any) -> NDArray[Any]:
@@ -168,8 +238,10 @@ class ScoringModel(BaseEstimator):  # type: ignore[misc]
         """Return minus the mean target loss, over the examples of which anything was observed."""
         refuse_lazy(X, "X", "score takes arrays in memory, so .compute() it, or use predict")
         predictions = self._predict(X, sets=sets)
-        truth = self._read_truth(y, len(predictions))
-        examples = np.flatnonzero(is_observed(truth))
+        return -self._mean_loss(self._read_truth(y, len(predictions)), predictions, sample_weight)
+
+    def _mean_loss(self, truth: Any, predictions: Any, sample_weight: Any) -> float:
+        examples = np.flatnonzero(self._is_observed(truth))
         weights = read_weights(sample_weight, len(truth))[examples] if len(examples) else examples
         if not weights.any():
             raise InputError(
@@ -177,7 +249,11 @@ class ScoringModel(BaseEstimator):  # type: ignore[misc]
             )
         with reporting_examples(examples):
             losses = self._prediction_losses(truth[examples], predictions[examples])
-        return -float(np.average(losses, weights=weights))
+        return float(np.average(losses, weights=weights))
+
+    def _is_observed(self, truth: Any) -> Bools:
+        """Return which examples have an entry that is not NaN."""
+        return np.asarray(~np.isnan(truth).all(axis=tuple(range(1, truth.ndim))))
 
     def _marginals(self, outputs: SetBatch, scores: Floats) -> Floats:
         return self._shaped(self.loss_._marginals(scores))
@@ -196,12 +272,20 @@ class ScoringModel(BaseEstimator):  # type: ignore[misc]
             scores[chunk] = gram @ self.dual_coef_.T + self.intercept_
         return scores
 
+    def _random(self) -> Any:
+        return check_random_state(getattr(self, "random_state", 0))
+
     @property
     def _kernel(self) -> Kernel:
         return Kernel(self.kernel, self.gamma, self.degree, self.coef0)
 
     def _check_parameters(self) -> None:
-        check_number(self.alpha, "alpha", Real, 0)
+        if not (isinstance(self.alpha, str) and self.alpha == "cv"):
+            check_number(self.alpha, "alpha, unless it is 'cv',", Real, 0)
+        if self.n_components is not None:
+            check_number(self.n_components, "n_components", Integral, 1)
+            if self.kernel is None:
+                raise InputError("n_components approximates a kernel: pass one, as in kernel='rbf'")
         if self.tol is not None:
             check_number(self.tol, "tol", Real, 0)
         if self.max_iter is not None:
@@ -228,11 +312,6 @@ class ScoringModel(BaseEstimator):  # type: ignore[misc]
     def _prediction_losses(self, truth: NDArray[Any], predictions: NDArray[Any]) -> Floats:
         """Return the target loss of each prediction."""
         raise NotImplementedError
-
-
-def is_observed(truth: NDArray[Any]) -> NDArray[np.bool_]:
-    """Return which examples have an entry that is not NaN."""
-    return np.asarray(~np.isnan(truth).all(axis=tuple(range(1, truth.ndim))))
 
 
 def check_choice(value: object, name: str, choices: tuple[str, ...]) -> None:

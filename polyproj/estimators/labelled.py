@@ -12,7 +12,7 @@ from polyproj.core.geometry import Geometry
 from polyproj.core.lazy import gathered, is_lazy, refuse_lazy
 from polyproj.decoding.calibrated import decode
 from polyproj.decoding.target import TargetLoss
-from polyproj.estimators.base import ScoringModel, is_observed
+from polyproj.estimators.base import ScoringModel
 from polyproj.estimators.labels import read_table
 from polyproj.losses.projection import ProjectionLoss
 from polyproj.sets.base import ConvexSet
@@ -77,15 +77,15 @@ class LabelModel(ScoringModel):
         if is_lazy(X):  # The encoding depends on all of the labels.
             y, sample_weight = gathered(y), gathered(sample_weight)
         labels = self._read_truth(y, X.shape[0], fitting=True)
-        weights = read_weights(sample_weight, len(labels))
-        if not weights[is_observed(labels)].any():
+        weights = self._weighted(labels, read_weights(sample_weight, len(labels)))
+        if not weights[self._is_observed(labels)].any():
             raise InputError("y contains NaN only, in the rows that have weight: give some labels")
         encoding = self._encode(labels, weights)
         self.outputs_: Any = encoding.outputs
         self.target_loss_ = TargetLoss.of(encoding.outputs, encoding.target_loss)
         targets = encoding.targets.reshape(len(labels), encoding.hull.size)
         loss = _surrogate_loss(encoding, self.geometry)
-        self._train(X, targets, loss, weights, encoding.on_outside)
+        self._train(X, y, targets, loss, weights, encoding.on_outside)
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -131,6 +131,10 @@ class LabelModel(ScoringModel):
         return self._to_labels(
             decode(outputs, marginals, self.target_loss_, allowed=self._allowed())
         )
+
+    def _weighted(self, labels: Floats, weights: Floats) -> Floats:
+        """Return the examples' weights in training, given the user's."""
+        return weights
 
     def _allowed(self) -> Any:
         """Return a mask of the entries that predictions may use, or None."""

@@ -75,6 +75,27 @@ def read_names(names: Any, what: str) -> NDArray[Any]:
     return _as_array(listed)
 
 
+def read_class_weights(class_weight: Any, classes: NDArray[Any], balanced: Floats) -> Floats:
+    """Return a weight for each class: those that are `balanced`, or given by name, or else 1."""
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        return balanced
+    if not hasattr(class_weight, "items"):
+        raise InputError(
+            f"class_weight must be 'balanced' or a dict by class, not {class_weight!r}"
+        )
+    given = dict(class_weight.items())
+    weights = as_numbers([given.pop(name, 1) for name in classes.tolist()], "class_weight")
+    # A fold may lack a class, so a name too many is a mistake only if a class has none.
+    if given and len(class_weight) - len(given) < len(classes):
+        raise InputError(
+            f"class_weight names {preview(list(given))}, but the classes are "
+            f"{preview(classes.tolist())}: correct the name, or give every class a weight"
+        )
+    if weights.ndim != 1 or not (np.isfinite(weights) & (weights >= 0)).all() or not weights.any():
+        raise InputError("class_weight must hold finite numbers that are at least 0, and not all 0")
+    return weights.astype(np.float64)
+
+
 def _without_nullables(y: Any) -> Any:
     if isinstance(y := _unmasked(y), np.ndarray) and y.dtype == object and y.ndim == 2:
         return np.where(np.vectorize(is_missing, otypes=[bool])(y), np.nan, y)  # A frame's values.

@@ -12,7 +12,7 @@ from polyproj.core.errors import InputError, InputTypeError, warn
 from polyproj.core.frames import aligned_pairs, axis_labels, is_default, is_table
 from polyproj.dsl.axes import preview
 from polyproj.estimators.labelled import Encoding, LabelModel
-from polyproj.estimators.labels import read_column, read_names
+from polyproj.estimators.labels import read_class_weights, read_column, read_names
 from polyproj.sets.named.simplex import Simplex
 
 UNKNOWN = -1.0  # The position of a class that training did not see.
@@ -25,6 +25,7 @@ class ClassModel(ClassifierMixin, LabelModel):  # type: ignore[misc]
     classes: ArrayLike | None = None
     _: KW_ONLY
     sort_classes: bool | None = None
+    class_weight: Any = None
 
     # Where each of `classes_` is on the scale, if they were sorted.
     _places: Ints | None = field(default=None, init=False)
@@ -121,6 +122,23 @@ class ClassModel(ClassifierMixin, LabelModel):  # type: ignore[misc]
                 row=int(np.argmax(labels == UNKNOWN)),
             )
 
+    def _weighted(self, labels: Floats, weights: Floats) -> Floats:
+        if self.class_weight is None:
+            return weights
+        observed = ~np.isnan(labels)
+        positions = labels[observed].astype(np.int64)
+        totals = np.bincount(positions, weights[observed], len(self.classes_))
+        balanced = 1 / np.where(totals > 0, totals, 1.0)
+        by_class = read_class_weights(self.class_weight, self._names, balanced)
+        weights = weights * observed
+        weights[observed] *= by_class[positions]
+        return weights
+
+    @property
+    def _names(self) -> NDArray[Any]:
+        """The scale as the user names it, even if a scikit-learn tool has renumbered y."""
+        return self._scale if self.classes is None else read_names(self.classes, "classes")
+
     def _encoded(self, labels: Floats) -> Floats:
         """Encode positions on the scale."""
         raise NotImplementedError
@@ -134,8 +152,7 @@ class ClassModel(ClassifierMixin, LabelModel):  # type: ignore[misc]
         if not is_table(costs):
             self._check_size(costs)
             return default if costs is None else costs
-        names = self._scale if self.classes is None else read_names(self.classes, "classes")
-        return aligned_pairs(costs, names.tolist(), "the cost matrix", strict=True)
+        return aligned_pairs(costs, self._names.tolist(), "the cost matrix", strict=True)
 
     def _check_size(self, costs: Any) -> None:
         shape = np.asarray(readable(costs), dtype=object).shape
@@ -168,8 +185,13 @@ class MulticlassClassifier(ClassModel):
         calibration and ensembles assume. By default they are not, and unsorted columns come with
         a warning, which False silences. If True, the model and its costs keep the order of
         `classes`, and a y of 0, 1, … is read as those tools number it: in sorted order.
-    alpha, fit_intercept, kernel, gamma, degree, coef0, tol, max_iter, warm_start, n_jobs, verbose
+    class_weight : dict or "balanced", optional
+        Multiplies the weight of each class's examples in training; a class left out has 1.
+        "balanced" gives every class the same total. The probabilities are then weighted too.
+    alpha, cv, fit_intercept, tol, max_iter, warm_start, n_jobs, verbose
         As in `StructuredPredictor`, whose fitted attributes this has too.
+    kernel, gamma, degree, coef0, n_components
+        Likewise.
 
     Attributes
     ----------

@@ -13,9 +13,11 @@ from sklearn.utils.metaestimators import available_if
 from polyproj.core.arrays import Floats
 from polyproj.core.errors import InputError
 from polyproj.core.lazy import lazy_on_dask
+from polyproj.decoding.affine import AffineOffset
+from polyproj.decoding.target import TargetLoss
 from polyproj.estimators.base import check_choice, check_number
 from polyproj.estimators.labelled import BOXES, Encoding, LabelModel, box, is_named
-from polyproj.estimators.labels import refuse_entries
+from polyproj.estimators.labels import read_class_weights, refuse_entries
 from polyproj.sets.named.budget import Budget
 from polyproj.sets.named.label_counts import LabelCounts
 from polyproj.sets.polytope import Polytope
@@ -48,8 +50,13 @@ class MultilabelClassifier(ClassifierMixin, LabelModel):  # type: ignore[misc]
     target_loss : {"hamming", "f1"}, TargetLoss or callable, optional
         By default the number of wrong labels. "f1" is 1 − F1 of each example. It switches to the
         encoding of `LabelCounts`, and predicts only numbers of labels that occur in training.
-    alpha, fit_intercept, kernel, gamma, degree, coef0, tol, max_iter, warm_start, n_jobs, verbose
+    class_weight : dict or "balanced", optional
+        What missing each label costs in the Hamming loss, where a false label costs 1. "balanced"
+        is the odds against the label. It changes predictions and `score`, but no probability.
+    alpha, cv, fit_intercept, tol, max_iter, warm_start, n_jobs, verbose
         As in `StructuredPredictor`, whose fitted attributes this has too.
+    kernel, gamma, degree, coef0, n_components
+        Likewise.
 
     Attributes
     ----------
@@ -74,6 +81,7 @@ class MultilabelClassifier(ClassifierMixin, LabelModel):  # type: ignore[misc]
     _: KW_ONLY
     project_on: str = "auto"
     on_outside: str = "auto"
+    class_weight: Any = None
 
     score = LabelModel.score  # Not the mixin's accuracy.
 
@@ -109,15 +117,27 @@ class MultilabelClassifier(ClassifierMixin, LabelModel):  # type: ignore[misc]
         check_choice(self.on_outside, "on_outside", ("auto", *ON_OUTSIDE))
         budget = self._budget(labels, weights)
         self.max_labels_, self._limits = budget.upper, (budget.lower, budget.upper)
-        if is_named(self.target_loss, "f1"):
+        target_loss = self._weighted_loss(labels, weights)
+        if is_named(target_loss, "f1"):
             return self._encode_with_counts(labels, weights)
         if (unlimited := box(self.project_on, budget.shape)) is not None:
-            return Encoding(budget, labels, unlimited, None, self.target_loss)
+            return Encoding(budget, labels, unlimited, None, target_loss)
         labels = _nearest_completions(labels, *self._limits)
         on_outside = self.on_outside
         if on_outside == "auto":
             on_outside = "project" if self.fit_intercept or self.alpha == 0 else "keep"
-        return Encoding(budget, labels, budget, None, self.target_loss, on_outside)
+        return Encoding(budget, labels, budget, None, target_loss, on_outside)
+
+    def _weighted_loss(self, labels: Floats, weights: Floats) -> Any:
+        """Return the target loss, in which missing a label costs its class weight."""
+        if self.class_weight is None:
+            return self.target_loss
+        if not (self.target_loss is None or is_named(self.target_loss, "hamming")):
+            raise InputError("class_weight weighs the Hamming loss: leave it or target_loss out")
+        on, off = weights @ (labels == 1), weights @ (labels == 0)
+        balanced = np.divide(off, on, out=np.ones_like(on), where=(on > 0) & (off > 0))
+        misses = read_class_weights(self.class_weight, self.classes_, balanced)
+        return TargetLoss(sparse.diags_array(-1 - misses), 1.0, AffineOffset(misses))
 
     def _budget(self, labels: Floats, weights: Floats) -> Budget:
         check_number(self.min_labels, "min_labels", Integral, 0)

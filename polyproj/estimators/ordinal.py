@@ -37,10 +37,12 @@ class OrdinalClassifier(ClassModel):
     target_loss : {"absolute", "zero_one"} or array_like of shape (n_classes, n_classes), optional
         By default the absolute error: the difference of plain numbers, or the number of steps
         along `classes` or the categories. A matrix holds costs ``[true, predicted]``.
-    sort_classes : bool, optional
+    sort_classes, class_weight
         As in `MulticlassClassifier`.
-    alpha, fit_intercept, kernel, gamma, degree, coef0, tol, max_iter, warm_start, n_jobs, verbose
+    alpha, cv, fit_intercept, tol, max_iter, warm_start, n_jobs, verbose
         As in `StructuredPredictor`, whose fitted attributes this has too.
+    kernel, gamma, degree, coef0, n_components
+        Likewise.
 
     Attributes
     ----------

@@ -56,13 +56,19 @@ class StructuredPredictor(ScoringModel):
         The loss S. "squared" is the projection loss on all the reals.
     target_loss : str, TargetLoss or callable, optional
         What predictions are judged on, as `TargetLoss.of` takes it.
-    alpha : float
+    alpha : float or "cv"
         The penalty on W. The intercept is not penalised, and the perceptron has no penalty.
+        "cv" chooses the one with the least target loss in cross-validation.
+    cv : int, splitter or list of (train, test) indices
+        The folds for ``alpha="cv"``. A number of folds are shuffled, the same way each time.
     fit_intercept : bool
     kernel : str or callable, optional
         "linear", "poly", "rbf", "laplacian", "cosine", "precomputed", or a function of two rows.
     gamma, degree, coef0
         The kernel's parameters, as in `sklearn.metrics.pairwise`.
+    n_components : int, optional
+        Approximate the kernel on this many training examples, drawn at random, as
+        `sklearn.kernel_approximation.Nystroem` does. Use it past a few thousand examples.
     on_outside : {"raise", "drop", "project", "keep"}
         What happens to training examples outside the loss's set. "project" replaces each with the
         nearest point of the set.
@@ -77,7 +83,7 @@ class StructuredPredictor(ScoringModel):
     warm_start : bool
         Whether a fit starts from the last one. The hinge and the perceptron never do.
     random_state : int, RandomState or None
-        Orders the examples for the hinge and the perceptron.
+        Orders the examples for the hinge and the perceptron, and draws the `n_components`.
     n_jobs : int, optional
         The number of threads for the oracles; by default every core.
     verbose : bool
@@ -90,6 +96,12 @@ class StructuredPredictor(ScoringModel):
     dual_coef_ : ndarray of shape (outputs.size, n_support)
         With a kernel, its coefficients at the training rows `support_` (`support_vectors_`).
     intercept_ : ndarray of shape (outputs.size,)
+    alpha_ : float
+        The penalty of the fitted model.
+    alphas_ : ndarray of shape (n_alphas,)
+        With ``alpha="cv"``, those that were tried, largest first.
+    cv_losses_ : ndarray of shape (n_alphas, n_folds)
+        Their mean target loss on each fold's held-out examples.
     objective_ : float
         The objective at the fitted model.
     loss_ : object
@@ -161,7 +173,7 @@ class StructuredPredictor(ScoringModel):
             refuse_options(sets=sets, **{f"surrogate={self.surrogate!r}": is_margin})
         loss = self._surrogate_loss(read_output_sets(sets, self.outputs, X.shape[0]))
         targets = read_targets(Y, self.outputs, X.shape[0], may_be_lazy=is_lazy(X))
-        self._train(X, targets, loss, sample_weight, self.on_outside)
+        self._train(X, Y, targets, loss, sample_weight, self.on_outside, sets)
         self.loss_ = self._loss_on(read_sets(self.outputs))
         return self
 

@@ -16,6 +16,7 @@ _FITTED = (
     *("n_features_in_", "feature_names_in_", "classes_", "max_labels_"),
     *("coef_", "dual_coef_", "support_", "support_vectors_", "intercept_"),
     *("outputs_", "target_loss_", "loss_", "objective_", "n_iter_"),
+    *("alpha_", "alphas_", "cv_losses_"),
 )
 # Each stored name, with the attribute that holds it in this version.
 _ATTRIBUTES = {

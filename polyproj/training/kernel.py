@@ -40,29 +40,42 @@ class Kernel(NamedTuple):
 
 
 class KernelMap(LinearMap):
-    """A linear map on a factor of the Gram matrix of the examples `kept`."""
+    """A linear map on a factor of the Gram matrix of the examples `kept`.
+
+    Its functions are sums of the kernel at the `landmarks`. If those are fewer than the examples,
+    this is Nystroem's approximation.
+    """
 
     def __init__(
         self,
         kernel: Kernel,
         X: Any,
         kept: Ints,
+        landmarks: Ints,
         weights: Floats,
         size: int,
         alpha: float,
         *,
         fit_intercept: bool,
     ) -> None:
-        remedy = "use kernel=None after sklearn.kernel_approximation.Nystroem"
-        require_memory(_COPIES * 8 * len(kept) ** 2, f"a kernel on {len(kept)} rows", remedy)
+        needed = _COPIES * 8 * len(kept) * len(landmarks)
+        remedy = "approximate it with a smaller n_components, such as 1000"
+        require_memory(needed, f"a kernel on {len(kept)} rows", remedy)
         if kernel.metric == "precomputed" and X.shape[0] != X.shape[1]:
             raise InputError(f"a precomputed kernel must be square, but X has shape {X.shape}")
-        vectors = X[kept]
-        factor, pivots = _factored(kernel(vectors, kept, vectors))
-        self._triangle, self._support = factor[pivots], {"support_": kept[pivots]}
+        vectors = X[landmarks]
+        factor, pivots = _factored(kernel(vectors, landmarks, vectors))
+        self._triangle, self._support = factor[pivots], {"support_": landmarks[pivots]}
         if kernel.metric != "precomputed":
             self._support["support_vectors_"] = vectors[pivots]
+        if len(landmarks) < len(kept):
+            gram = _finite(kernel(X[kept], landmarks[pivots], vectors[pivots]))
+            factor = linalg.solve_triangular(self._triangle, gram.T, lower=True).T
         super().__init__(Features(factor, weights[kept], fit_intercept=fit_intercept), size, alpha)
+
+    def smallest_scale(self) -> float:
+        """Return none: a factor's last columns are always tiny, and hold nothing of note."""
+        return np.inf
 
     def to_model(self, parameters: Floats) -> dict[str, Any]:
         """Return the coefficients of the kernel at the support, and the intercept."""
@@ -83,9 +96,7 @@ def _factored(gram: Any) -> tuple[Floats, Ints]:
     The pivots come with them: examples that span all others, and whose features form a triangle.
     """
     tol = 1e-11 if gram.dtype == np.float64 else 1e-5
-    if not np.isfinite(gram).all():
-        raise InputError("the kernel overflows: standardise the features, or lower gamma")
-    norms = np.sqrt(np.abs(np.diag(gram), dtype=np.float64))
+    norms = np.sqrt(np.abs(np.diag(_finite(gram)), dtype=np.float64))
     norms[norms == 0] = 1.0
     cosines = gram / norms
     cosines /= norms[:, None]
@@ -101,3 +112,9 @@ def _factored(gram: Any) -> tuple[Floats, Ints]:
         raise InputError("the kernel's matrix must be symmetric, positive semi-definite, not 0")
     features *= norms[:, None]
     return features, order[:rank]
+
+
+def _finite(gram: Any) -> Any:
+    if not np.isfinite(gram).all():
+        raise InputError("the kernel overflows: standardise the features, or lower gamma")
+    return gram

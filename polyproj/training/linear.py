@@ -65,6 +65,10 @@ class LinearMap(ScoreMap):
     def preconditioner(self, objective: Any) -> Curvature:
         return Curvature(objective, self.features)
 
+    def smallest_scale(self) -> float:
+        variances = self.features.variances()
+        return float(variances.min(where=variances > 0, initial=np.inf))
+
     def constant(self, scores: Floats) -> Floats:
         parameters = self.zeros()
         parameters[-1] = scores

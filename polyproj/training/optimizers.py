@@ -1,6 +1,7 @@
 """Running the optimiser that suits a loss, and the averaged perceptron."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cache
 from itertools import islice
 
@@ -14,6 +15,7 @@ from polyproj.core.chunks import small_chunks
 from polyproj.core.errors import warn
 from polyproj.losses.margin import HingeLoss, PerceptronLoss
 from polyproj.losses.projection import CompositionalLoss
+from polyproj.training.divergence import require_minimum
 from polyproj.training.lbfgs import minimize
 from polyproj.training.objective import LocalObjective, Objective, Step
 
@@ -24,30 +26,35 @@ _MOST_BATCHES = 64
 _SMALLEST_BATCH = 4
 
 
+@dataclass(frozen=True)
+class Settings:
+    """What users may say of an optimiser. None is the default that suits the loss."""
+
+    tol: float | None
+    max_iter: int | None
+    random: np.random.RandomState
+    verbose: bool
+
+
 def train(
-    objective: Objective,
-    start: Floats | None,
-    *,
-    tol: float | None,
-    max_iter: int | None,
-    random: np.random.RandomState,
-    verbose: bool,
+    objective: Objective, start: Floats | None, settings: Settings, *, warns: bool = True
 ) -> tuple[Step, int]:
     """Return the last step and the number of iterations, and warn if it has not converged."""
-    default_tol, default_max_iter = _DEFAULTS.get(type(objective.loss), (1e-7, 5000))
-    tol = default_tol if tol is None else tol
-    max_iter = default_max_iter if max_iter is None else max_iter
-    steps = islice(_steps(objective, start, tol, max_iter, random), max_iter + 1)
+    if not objective.loss.check_targets:
+        require_minimum(objective)
+    tol, max_iter = _DEFAULTS.get(type(objective.loss), (1e-7, 5000))
+    tol, max_iter = tol if settings.tol is None else settings.tol, settings.max_iter or max_iter
+    steps = islice(_steps(objective, start, tol, max_iter, settings.random), max_iter + 1)
     # BLAS keeps to one thread, since its idle ones spin and starve the oracles' threads.
     n_threads = None if objective.score_map.wants_blas_threads else 1
     blas_limit = _thread_pools().limit(limits=n_threads, user_api="blas")
-    with blas_limit, tqdm(desc="fit", disable=not verbose) as bar:
+    with blas_limit, tqdm(desc="fit", disable=not settings.verbose) as bar:
         step, n_iter = next(steps), 0
         for step in steps:
             n_iter += 1
             bar.set_postfix_str(f"objective {step.objective:.8g}, gap {step.gap:.1e}", False)
             bar.update()
-    if not step.converged:
+    if warns and not step.converged:
         remedy = "raise max_iter" if n_iter == max_iter else "no step improves it, so raise tol"
         warn(
             f"training stopped after {n_iter} iterations with the objective at "

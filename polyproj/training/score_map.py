@@ -34,7 +34,7 @@ class ScoreMap(ABC):
     weights : ndarray of shape (n,)
         Of the examples. Over all that are trained on, they sum to 1.
     alpha : float
-        The strength of the penalty.
+        The strength of the penalty. A search changes it between fits.
     has_intercept : bool
         Whether a constant can be added to all examples' scores without a penalty.
     wants_blas_threads : bool
@@ -76,6 +76,10 @@ class ScoreMap(ABC):
     def from_model(self, model: dict[str, Any]) -> Floats | None:
         """Invert `to_model` for a warm start, or return None if the attributes do not fit."""
         return model["coef_"] if np.shape(model.get("coef_", ())) == self.zeros().shape else None
+
+    def smallest_scale(self) -> float:
+        """Return an alpha above which the penalty silences some feature, if the map knows one."""
+        return np.inf
 
     def constant(self, scores: Floats) -> Floats:
         """Return the parameters that give every example these scores, if it `has_intercept`."""
