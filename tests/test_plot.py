@@ -134,7 +134,7 @@ def test_a_contour_of_the_squared_loss_is_a_circle():
         (pp.Simplex(4), (), (1, 4)),
         (pp.Simplex(4), (30,), (30, 4)),
         (pp.Birkhoff(["a", "b", "c"]), (), (3, 3)),
-        (pp.Chain(3, ["noun", "verb"]), (), (6, 2)),
+        (pp.Chain(3, ["noun", "verb"]), (), (3, 4)),
         (pp.UnitCube([f"label {number}" for number in range(100)]), (), (1, 100)),
     ],
 )
@@ -142,6 +142,22 @@ def test_the_heat_map_holds_the_values(convex_set, batch, table):
     u = np.random.default_rng(0).uniform(size=batch + convex_set.shape)
     ax = rendered(plot.marginals(convex_set, u))
     np.testing.assert_array_equal(ax.images[0].get_array(), u.reshape(table))
+
+
+def test_a_roster_is_a_grid_of_workers_by_days():
+    roster = pp.UnitCube((["Ann", "Bo"], ["Mon", "Tue", "$^$"], ["day", "night"]))
+    ax = rendered(plot.marginals(roster, np.full(roster.shape, 0.5)))
+    left, below, above = ax.get_yticklabels(), ax.get_xticklabels(), ax.child_axes[0]
+    assert [label.get_text() for label in left + below] == ["Ann", "Bo", *["day", "night"] * 3]
+    assert above.get_xticks().tolist() == [0.5, 2.5, 4.5]
+    assert above.get_xticklabels()[1].get_text() == "Tue"
+    assert ax.images[0].get_clim() == (0, 1)
+
+
+@pytest.mark.parametrize("u", [[250.0, 430.0], [0.001, 0.0042]])
+def test_the_colours_span_the_values_of_real_variables(u):
+    ax = rendered(plot.marginals(pp.Polytope(pp.real(2, 0, 500)), u))
+    assert list(ax.images[0].get_clim()) == u == [float(text.get_text()) for text in ax.texts]
 
 
 def test_a_comparison_has_a_bar_for_each_answer_and_a_note_for_each_method():

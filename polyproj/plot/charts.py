@@ -11,19 +11,20 @@ from numpy.typing import ArrayLike
 from polyproj.core.arrays import Floats
 from polyproj.core.errors import InputError, InputTypeError
 from polyproj.diagnostics.comparison import Comparison, Record
-from polyproj.dsl.axes import entry_index
-from polyproj.plot.canvas import Axes, axes_for, plain
+from polyproj.dsl.axes import AxisNames, entry_index, preview
+from polyproj.plot.canvas import INK, Axes, axes_for, plain
 from polyproj.sets.base import ConvexSet, as_points, axis_names, check_is_set
+from polyproj.sets.outputs import is_binary
 
-_MOST_TICKS = 40
+_MOST_TICKS, _MOST_GROUPS = 40, 14
 _MOST_WRITTEN = 12  # Rows or columns; beyond, the values would not fit their cells.
 
 
 def marginals(convex_set: ConvexSet, /, u: ArrayLike, *, ax: Axes | None = None) -> Axes:
     """Draw a heat map of one point of a set, or of a batch of vectors with a row for each.
 
-    The columns are the set's last axis, and the rows are its other axes. The colours span 0 to 1,
-    and more if the values do.
+    The rows are the set's first axis. With three axes, as in a roster ``[worker, day, shift]``, the
+    columns are grouped by the second. The colours span the values, and 0 to 1 on a 0/1 set.
 
     Parameters
     ----------
@@ -49,18 +50,21 @@ def marginals(convex_set: ConvexSet, /, u: ArrayLike, *, ax: Axes | None = None)
     rows, names = as_points(convex_set, u, "u").rows, axis_names(convex_set) or (None,)
     if not rows.size or (len(shape) > 1 and len(rows) > 1):
         raise InputError(f"u has {len(rows)} examples: pass one, of shape {shape}")
-    table = rows.reshape(-1, shape[-1] if shape else 1)
-    row_names: Sequence[str] | None = names[0] if len(shape) == 2 else None
-    if len(shape) > 2:
-        row_names = [entry_index(row, shape[:-1], names[:-1]) for row in range(len(table))]
+    table = rows.reshape(shape[0], -1) if len(shape) > 1 else rows
+    low, high = float(table.min()), float(table.max())
+    if is_binary(convex_set):
+        low, high = min(0.0, low), max(1.0, high)
 
-    ax = axes_for(ax, figsize=(6.4, min(6.4, 1.4 + 0.45 * len(table))))
-    low, high = min(0.0, table.min()), max(1.0, table.max())
+    width = float(np.clip(2 + 0.4 * table.shape[1], 6.4, 12))
+    ax = axes_for(ax, figsize=(width, min(6.4, 1.4 + 0.45 * len(table))))
     image = ax.imshow(table, cmap="Blues", vmin=low, vmax=high, aspect="auto")
     ax.figure.colorbar(image, ax=ax)
-    _name_ticks(ax.xaxis, names[-1], table.shape[1])
-    _name_ticks(ax.yaxis, row_names, len(table))
-    if sum(len(name) + 2 for name in names[-1] or ()) > 50:
+    _name_ticks(ax.yaxis, names[0] if len(shape) > 1 else None, len(table))
+    if len(shape) > 2:
+        _group_columns(ax, shape[1:], names[1:])
+    else:
+        _name_ticks(ax.xaxis, names[-1], table.shape[1])
+    if sum(len(label.get_text()) + 2 for label in ax.get_xticklabels()) > 8 * width:
         for label in ax.get_xticklabels():
             label.set(rotation=45, horizontalalignment="right", rotation_mode="anchor")
     if len(shape) < 2 and len(table) > 1:
@@ -68,11 +72,11 @@ def marginals(convex_set: ConvexSet, /, u: ArrayLike, *, ax: Axes | None = None)
     elif len(shape) < 2:
         ax.set_yticks([])
     if max(table.shape) <= _MOST_WRITTEN:
-        _write_values(ax, table, light_above=low + 0.6 * (high - low))
+        _write_values(ax, table, image.norm.vmin, image.norm.vmax)
     return ax
 
 
-def _name_ticks(axis: Any, names: Sequence[str] | None, length: int) -> None:
+def _name_ticks(axis: Any, names: Sequence[Any] | None, length: int) -> None:
     if names is None:
         axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         return
@@ -80,10 +84,31 @@ def _name_ticks(axis: Any, names: Sequence[str] | None, length: int) -> None:
     axis.set_ticks(positions, [plain(names[position]) for position in positions])
 
 
-def _write_values(ax: Axes, table: Floats, light_above: float) -> None:
+def _group_columns(ax: Axes, shape: tuple[int, ...], names: AxisNames) -> None:
+    """Rule off each run of the last axis. Name the runs above, and their columns below."""
+    n_groups, length = math.prod(shape[:-1]), shape[-1]
+    groups = [entry_index(group, shape[:-1], names[:-1]) for group in range(n_groups)]
+    if len(shape) == 2:
+        groups = list(map(str, names[0] or range(n_groups)))
+    above = ax.secondary_xaxis("top")
+    shown = range(0, n_groups, -(-n_groups // _MOST_GROUPS))
+    above.set_ticks(
+        [(at + 0.5) * length - 0.5 for at in shown], [plain(groups[at]) for at in shown]
+    )
+    above.tick_params(length=0)
+    columns = [*(names[-1] or range(length))] * n_groups
+    if len(columns) <= _MOST_TICKS:
+        _name_ticks(ax.xaxis, columns, len(columns))
+    else:
+        ax.set(xticks=[], xlabel=plain(f"in each group: {preview(columns[:length])}"))
+    ax.vlines(np.arange(1, n_groups) * length - 0.5, *ax.get_ylim(), color=INK, linewidth=1)
+
+
+def _write_values(ax: Axes, table: Floats, low: float, high: float) -> None:
+    digits = 2 - math.floor(math.log10(high - low))  # A hundredth of the range, or finer.
     for (row, column), value in np.ndenumerate(table):
-        color = "white" if value > light_above else "black"
-        text = f"{round(value, 2) + 0.0:.3g}"
+        color = "white" if value > low + 0.6 * (high - low) else "black"
+        text = f"{round(value, digits) + 0.0:g}"
         ax.text(column, row, text, color=color, ha="center", va="center", fontsize="small")
 
 
