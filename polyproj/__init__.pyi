@@ -25,6 +25,7 @@ from .dsl.rules import implies as implies
 from .dsl.variables import binary as binary
 from .dsl.variables import integer as integer
 from .dsl.variables import real as real
+from .estimators.decoded import DecodedPredictor as DecodedPredictor
 from .estimators.multiclass import MulticlassClassifier as MulticlassClassifier
 from .estimators.multilabel import MultilabelClassifier as MultilabelClassifier
 from .estimators.ordinal import OrdinalClassifier as OrdinalClassifier
@@ -35,6 +36,8 @@ from .files.archive import load as load
 from .files.archive import save as save
 from .files.formats import read as read
 from .files.formats import write as write
+from .losses.costs import SPOPlusLoss as SPOPlusLoss
+from .losses.costs import regret as regret
 from .losses.crf import CRFLoss as CRFLoss
 from .losses.margin import HingeLoss as HingeLoss
 from .losses.margin import PerceptronLoss as PerceptronLoss

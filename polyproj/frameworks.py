@@ -210,7 +210,8 @@ class FrameworkLoss:
 
     def _are_indices(self, sets: SetBatch, scores: Shape, Y: Shape, integer: bool) -> bool:
         """Tell class indices from encoded targets, and raise for a `Y` that is neither."""
-        if integer and scores and scores[:-1] == Y and takes_indices(sets):
+        may_index = integer and self.loss._takes_indices and takes_indices(sets)
+        if may_index and scores and scores[:-1] == Y:
             return True
         if scores != Y and getattr(sets, "shape", None) != Y:
             raise InputError(

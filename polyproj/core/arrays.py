@@ -44,6 +44,10 @@ class Batch:
     dtype: np.dtype[Any]
     masked: bool = False
 
+    def restore_values(self, values: Floats) -> Any:
+        """Give one value for each example the batch's shape and type."""
+        return values.reshape(self.batch_shape).astype(self.dtype, copy=False)[()]
+
     def restore(self, rows: NDArray[Any]) -> NDArray[Any]:
         """Give rows of shape (n, size) the user's shape and floating type."""
         return rows.reshape(self.batch_shape + self.shape).astype(self.dtype, copy=False)

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from polyproj.core.arrays import Bools, Floats, as_batch, as_numbers
+from polyproj.core.arrays import Bools, as_numbers
 from polyproj.core.errors import InputError, blaming
 from polyproj.core.lazy import is_lazy
 from polyproj.decoding.fitting import Fit, fit_function
 from polyproj.decoding.target import TargetLoss, bound_loss, for_each_set
-from polyproj.oracles.argmax_methods import argmax_flat
 from polyproj.oracles.maximization import restore_outputs
 from polyproj.sets.base import ConvexSet
 from polyproj.sets.batch import SetBatch, SetList, Sets, by_partition, read_sets
@@ -30,7 +29,8 @@ def decode(
 ) -> NDArray[Any]:
     """Return the output with the least expected target loss, given the mean of the true output.
 
-    For a loss ⟨ŷ, Vy + b⟩ + c(y), that is the output ŷ that minimises ⟨ŷ, Vu + b⟩.
+    For a loss ⟨ŷ, Vy + b⟩ + c(y), that is the output ŷ that minimises ⟨ŷ, Vu + b⟩. For the squared
+    loss on real variables, it is the Euclidean projection of the marginals u.
 
     Parameters
     ----------
@@ -74,11 +74,13 @@ def decode(
     ) -> NDArray[Any]:
         batch = own.read(marginals, "marginals")
         with batch.reporting_positions():
-            scores = _scores(loss._for_shape(own.shape), batch.rows)
+            mask = None
             if allowed is not None:
-                mask = _read_mask(allowed, batch.batch_shape + batch.shape)
-                scores[~mask.reshape(scores.shape)] = -np.inf
-            return restore_outputs(own, batch, argmax_flat(own, scores))
+                mask = _read_mask(allowed, batch.batch_shape + batch.shape).reshape(
+                    batch.rows.shape
+                )
+            best = loss._for_shape(own.shape)._best(own, batch.rows, mask)
+            return restore_outputs(own, batch, best)
 
     outputs: NDArray[Any] = sets.by_shape(on_one_shape, marginals=marginals, allowed=allowed)
     return outputs
@@ -93,17 +95,11 @@ def _decode_lazily(sets: SetBatch, marginals: Any, loss: TargetLoss, allowed: An
     return outputs
 
 
-def _scores(loss: TargetLoss, marginals: Floats) -> Floats:
-    with np.errstate(over="ignore", invalid="ignore"):
-        costs = loss.costs(marginals)
-    return np.negative(as_batch(costs, costs.shape[1:], "V u + b").rows, out=costs)
-
-
 def _loss_of(convex_set: ConvexSet, target_loss: Any) -> TargetLoss:
-    require_outputs(convex_set)
     is_function = callable(target_loss) and not isinstance(target_loss, TargetLoss)
     if not is_function:
         return TargetLoss.of(convex_set, target_loss)
+    require_outputs(convex_set)
     key = _FitKey(convex_set, target_loss)
     if not _remembered_fit(key).is_current():
         _remembered_fit.cache_clear()

@@ -30,8 +30,10 @@ def default_name(convex_set: ConvexSet) -> str:
     """Return the name of the loss that ``target_loss=None`` stands for."""
     if convex_set.traits.target_loss or is_binary(convex_set):
         return convex_set.traits.target_loss or "hamming"
+    if encodings.is_continuous(convex_set):
+        return "squared"
     raise InputError(
-        "there is no default target loss, as the outputs are not 0/1 arrays of binary variables: "
+        "there is no default target loss, as the outputs are neither all 0/1 nor all real: "
         f"pass target_loss, as {_OTHER_LOSSES}"
     )
 
@@ -145,6 +147,12 @@ def _spearman(convex_set: ConvexSet, name: str) -> Parts | None:
     return _on_matrices(_displacement)(convex_set, name)
 
 
+def _squared(convex_set: ConvexSet, name: str) -> Parts | None:
+    """Return the squared distance where it is affine; `SquaredLoss` is that of real outputs."""
+    build = _spearman if convex_set._encoding == "rearrangements" else _differing_entries(is_binary)
+    return build(convex_set, name)
+
+
 def _top_ranks(m: int, name: str) -> Floats:
     """Return 1 for each rank down to the k of ``"name@k"``, and for all if there is no k."""
     k = int(name.partition("@")[2] or m)
@@ -203,6 +211,11 @@ _BUILDERS: dict[str, tuple[_Builder, str]] = {
     "kendall": (
         _differing_entries(encodings.is_pairwise_orders),
         "pairwise orders y[ij] = [i before j], as in PairwiseOrders(m)",
+    ),
+    "squared": (
+        _squared,
+        "real variables alone, 0/1 outputs, or Permutahedron(weights); for other integer "
+        "variables, declare them real to predict their mean",
     ),
     "f1": (
         _f1,

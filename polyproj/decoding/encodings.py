@@ -13,15 +13,26 @@ from polyproj.core.memo import per_set
 from polyproj.dsl.system import LinearSystem
 from polyproj.oracles.argmax_methods import argmax_flat
 from polyproj.sets.base import ConvexSet
+from polyproj.sets.hull import outputs_owner
 from polyproj.sets.named.label_counts import count_rows
 from polyproj.sets.named.pairwise_orders import triangle_rows
-from polyproj.sets.outputs import is_binary, output_system
+from polyproj.sets.outputs import has_outputs, is_binary, output_system
+from polyproj.sets.product import Product
 
 _TOLERANCE = 1e-9
 _CHUNK_ENTRIES = 1 << 20
 _MOST_PRODUCTS = 10**7  # In forming the normal equations.
 _DAMPING = 1e-10  # Lets equalities be redundant. Refinement takes it out again.
 _REFINEMENTS = 3
+
+
+def is_continuous(convex_set: ConvexSet) -> bool:
+    """Return whether every point of the set can be predicted, as no variable is integer."""
+    owner = outputs_owner(convex_set)
+    if isinstance(owner, Product):
+        return all(map(is_continuous, owner.sets))
+    system = output_system(owner)
+    return not has_outputs(owner) if system is None else not system.integer.any()
 
 
 def is_one_hot(convex_set: ConvexSet) -> bool:

@@ -14,7 +14,7 @@ from polyproj.core.geometry import Geometry, check_geometry
 from polyproj.decoding.affine import F1Costs, RankCosts, TokenCosts, times
 from polyproj.decoding.encodings import always_between
 from polyproj.decoding.fitting import outputs_with_neighbours
-from polyproj.decoding.target import TargetLoss
+from polyproj.decoding.target import affine_loss
 from polyproj.oracles.argmax_methods import ARGMAX, argmax_flat
 from polyproj.oracles.membership import contains_flat
 from polyproj.oracles.plan import plan
@@ -102,7 +102,7 @@ def guarantee(
     >>> float(promise.bound(0.005))
     0.8
     """
-    V = TargetLoss.of(check_is_set(convex_set), target_loss).V
+    V = affine_loss(check_is_set(convex_set), target_loss, "the guarantee").V
     euclidean = check_geometry(geometry) == "euclidean"
     superset = convex_set if project_on is None else check_is_set(project_on, "project_on")
     try:

@@ -11,14 +11,17 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator
 
-from polyproj.core.arrays import Floats, Ints, as_batch, as_numbers
+from polyproj.core.arrays import Batch, Bools, Floats, Ints, as_batch, as_numbers
 from polyproj.core.errors import InputError, InputTypeError, blaming
 from polyproj.core.examples import by_label, join
 from polyproj.core.frames import aligned, axis_labels
 from polyproj.decoding.affine import AffineOffset, Parts, times
 from polyproj.decoding.catalogue import cost_parts, default_name, named_parts, ndcg_parts
+from polyproj.decoding.encodings import is_continuous
 from polyproj.decoding.fitting import fit_function
 from polyproj.dsl.axes import AxisNames
+from polyproj.oracles.argmax_methods import argmax_flat
+from polyproj.oracles.projection import project_flat
 from polyproj.sets.base import ConvexSet, axis_names
 from polyproj.sets.batch import SetBatch, SetFamily, SetList, Sets, read_sets
 from polyproj.sets.list_input import require_one_each, stacked
@@ -65,6 +68,7 @@ class TargetLoss:
     array([1, 0])
     """
 
+    _is_affine = True
     _axis_names: AxisNames = ()  # Of the set that it was built on, to align labelled input with.
 
     def __init__(
@@ -97,10 +101,10 @@ class TargetLoss:
         target_loss : str, array_like, callable, TargetLoss or None
             A name: ``"hamming"``, ``"token_hamming"``, ``"zero_one"``, ``"absolute"``,
             ``"footrule"``, ``"spearman"``, ``"precision@3"``, ``"ndcg"``, ``"ndcg@3"`` (any k),
-            ``"kendall"`` or ``"f1"``; for precision, NDCG and F1 the loss is 1 minus the measure.
-            Or a cost matrix ``[true, predicted]``. Or a function ``L(y_true, y_pred)`` of one
-            encoded pair. None is Hamming on 0/1 outputs (per token on a `Chain`), and Spearman
-            on a `Permutahedron`.
+            ``"kendall"``, ``"f1"`` or ``"squared"``; for precision, NDCG and F1 the loss is 1 minus
+            the measure. Or a cost matrix ``[true, predicted]``. Or a function ``L(y_true, y_pred)``
+            of one encoded pair. None is Hamming on 0/1 outputs (per token on a `Chain`), Spearman
+            on a `Permutahedron`, and squared on real variables, where it has no V, b and c.
         discounts, gains : array_like of shape (m,), optional
             For NDCG, by predicted and by true rank, best first. The defaults are
             1 / log₂(1 + rank), and m, m − 1, …, 1.
@@ -125,7 +129,7 @@ class TargetLoss:
         """Return the loss of each pair, for arrays ``(..., *shape)`` whose batches broadcast."""
         if (shape := self.shape) is None:
             shape = self._likely_shape(as_numbers(y_true, "y_true").shape)
-        self._check_shape(shape)
+            self._check_shape(shape)
         y_true = aligned(y_true, self._axis_names, "y_true")
         y_pred = aligned(y_pred, self._axis_names, "y_pred")
         true, predicted = as_batch(y_true, shape, "y_true"), as_batch(y_pred, shape, "y_pred")
@@ -136,11 +140,7 @@ class TargetLoss:
                 f"y_true has batch shape {true.batch_shape} and y_pred {predicted.batch_shape}: "
                 "pass one prediction for each truth"
             ) from None
-        size = math.prod(shape)
-        costs = self.costs(true.rows).reshape(*true.batch_shape, size)
-        values = np.vecdot(costs, predicted.rows.reshape(*predicted.batch_shape, size))
-        values = values + self._offsets(true.rows, shape).reshape(true.batch_shape)
-        return values.astype(np.result_type(true.dtype, predicted.dtype))
+        return self._values(true, predicted).astype(np.result_type(true.dtype, predicted.dtype))
 
     def costs(self, rows: Floats) -> Floats:
         """Return Vu + b for marginals u: the expected cost of each entry of a prediction.
@@ -157,6 +157,18 @@ class TargetLoss:
         costs = times(self.V, rows)
         costs += np.ravel(self.b)
         return costs
+
+    def _values(self, true: Batch, predicted: Batch) -> Any:
+        costs = self.costs(true.rows).reshape(_by_example(true).shape)
+        offsets = self._offsets(true.rows, true.shape).reshape(true.batch_shape)
+        return np.vecdot(costs, _by_example(predicted)) + offsets
+
+    def _best(self, sets: SetBatch, marginals: Floats, allowed: Bools | None) -> Floats:
+        """Return the outputs of least expected loss, for flat marginals."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            costs = self.costs(marginals)
+        scores = np.negative(as_batch(costs, costs.shape[1:], "V u + b").rows, out=costs)
+        return argmax_flat(sets, _masked(scores, allowed))
 
     def _offset(self, rows: Floats) -> Floats:
         """Return c(y) for each flat row y."""
@@ -200,6 +212,26 @@ class TargetLoss:
         return f"<TargetLoss {self.name}: {self.verification}>"
 
 
+class SquaredLoss(TargetLoss):
+    """‖y_true − y_pred‖² on real outputs. It is not affine: the best output is the projection."""
+
+    _is_affine = False
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.shape, self.name, self.verification = shape, "squared", "a closed form"
+
+    def costs(self, rows: Floats) -> Floats:
+        """Raise, since no cost of an entry is linear."""
+        raise _not_affine("costs")
+
+    def _values(self, true: Batch, predicted: Batch) -> Any:
+        errors = _by_example(true) - _by_example(predicted)
+        return np.vecdot(errors, errors)
+
+    def _best(self, sets: SetBatch, marginals: Floats, allowed: Bools | None) -> Floats:
+        return project_flat(sets, _masked(marginals, allowed), "euclidean").points
+
+
 class PerExampleLoss(TargetLoss):
     """A target loss for each example, which `build` makes in the encoding of its set."""
 
@@ -221,6 +253,7 @@ class PerExampleLoss(TargetLoss):
                     self._add(group.examples[member.examples], member.template, build)
         self.shape = getattr(sets, "shape", None)
         self.name = self._losses[0].name if self._losses else "custom"
+        self._is_affine = all(loss._is_affine for loss in self._losses)
         self.verification = f"built for each of {len(sets)} sets"
 
     def __call__(self, y_true: ArrayLike, y_pred: ArrayLike) -> Any:
@@ -236,6 +269,16 @@ class PerExampleLoss(TargetLoss):
     def costs(self, rows: Floats) -> Floats:
         """Return Vu + b for each flat row u."""
         return self._each(TargetLoss.costs, rows).reshape(rows.shape)
+
+    def _best(self, sets: SetBatch, marginals: Floats, allowed: Bools | None) -> Floats:
+        if self._is_affine:
+            return super()._best(sets, marginals, allowed)
+
+        def best(loss: TargetLoss, examples: Ints) -> Floats:
+            own = None if allowed is None else allowed[examples]
+            return loss._best(sets.take(examples), marginals[examples], own)
+
+        return self._each(best, np.arange(len(marginals))).reshape(marginals.shape)
 
     def _offset(self, rows: Floats) -> Floats:
         return self._each(TargetLoss._offset, rows)
@@ -279,16 +322,36 @@ def for_each_set(sets: SetBatch, target_loss: Any, build: Builder) -> TargetLoss
     return target_loss
 
 
+def affine_loss(sets: Sets, target_loss: Any, user: str) -> TargetLoss:
+    """Return what `TargetLoss.of` does, for a `user` that needs its V, b and c."""
+    if not (loss := TargetLoss.of(sets, target_loss))._is_affine:
+        raise _not_affine(user)
+    return loss
+
+
+def _not_affine(user: str) -> InputError:
+    return InputError(
+        f"{user} needs a target loss that is affine in the prediction, and on real outputs "
+        "'squared' is not: pass another, such as TargetLoss(V, b, c)"
+    )
+
+
 def _built(convex_set: ConvexSet, target_loss: Any, discounts: Any, gains: Any) -> TargetLoss:
-    require_outputs(convex_set)
-    if discounts is None and gains is None:
-        parts = _parts(convex_set, target_loss)
-    elif isinstance(target_loss, str) and target_loss.startswith("ndcg"):
-        named_parts(convex_set, target_loss)  # Checks the name and the encoding.
-        parts = ndcg_parts(convex_set.shape[0], target_loss, discounts, gains)
+    target_loss = "squared" if isinstance(target_loss, SquaredLoss) else target_loss
+    name = target_loss if isinstance(target_loss, str) else ""
+    if name != "squared":  # That one needs only a projection.
+        require_outputs(convex_set)
+    if target_loss is None:
+        target_loss = name = default_name(convex_set)
+    if discounts is not None or gains is not None:
+        if not name.startswith("ndcg"):
+            raise InputError("discounts and gains belong to the target loss 'ndcg' alone")
+        named_parts(convex_set, name)  # Checks the name and the encoding.
+        loss = bound_loss(ndcg_parts(convex_set.shape[0], name, discounts, gains), convex_set.shape)
+    elif name == "squared" and is_continuous(convex_set):
+        loss = SquaredLoss(convex_set.shape)
     else:
-        raise InputError("discounts and gains belong to the target loss 'ndcg' alone")
-    loss = bound_loss(parts, convex_set.shape)
+        loss = bound_loss(_parts(convex_set, target_loss), convex_set.shape)
     loss._axis_names = axis_names(convex_set)
     return loss
 
@@ -303,8 +366,6 @@ def bound_loss(parts: Parts, shape: tuple[int, ...]) -> TargetLoss:
 
 
 def _parts(convex_set: ConvexSet, target_loss: Any) -> Parts:
-    if target_loss is None:
-        return named_parts(convex_set, default_name(convex_set))
     if isinstance(target_loss, str):
         return named_parts(convex_set, target_loss)
     if isinstance(target_loss, TargetLoss):
@@ -324,6 +385,14 @@ def _parts(convex_set: ConvexSet, target_loss: Any) -> Parts:
         "target_loss must be a name, a cost matrix, a function of (y_true, y_pred) or a "
         f"TargetLoss, not {type(target_loss).__name__}"
     )
+
+
+def _by_example(batch: Batch) -> Floats:
+    return batch.rows.reshape(*batch.batch_shape, math.prod(batch.shape))
+
+
+def _masked(scores: Floats, allowed: Bools | None) -> Floats:
+    return scores if allowed is None else np.where(allowed, scores, -np.inf)
 
 
 def _read_operator(V: Any) -> Any:

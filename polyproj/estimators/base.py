@@ -45,13 +45,67 @@ from polyproj.training.supervision import (
 _MODEL_ATTRIBUTES = ("coef_", "dual_coef_", "support_", "support_vectors_", "alphas_", "cv_losses_")
 
 
+class Predictor(BaseEstimator):  # type: ignore[misc]
+    """An estimator of encoded outputs, which is scored by a target loss."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.target_tags.multi_output, tags.target_tags.single_output = True, False
+        return tags
+
+    def _score(self, X: Any, y: Any, sample_weight: Any, sets: Sets | None = None) -> float:
+        """Return minus the mean target loss, over the examples of which anything was observed."""
+        refuse_lazy(X, "X", "score takes arrays in memory, so .compute() it, or use predict")
+        predictions = self._predict(X, sets=sets)
+        return -self._mean_loss(self._read_truth(y, len(predictions)), predictions, sample_weight)
+
+    def _mean_loss(self, truth: Any, predictions: Any, sample_weight: Any) -> float:
+        examples = np.flatnonzero(self._is_observed(truth))
+        weights = read_weights(sample_weight, len(truth))[examples] if len(examples) else examples
+        if not weights.any():
+            raise InputError(
+                "score needs at least one row with an observed entry and a positive weight"
+            )
+        with reporting_examples(examples):
+            losses = self._prediction_losses(truth[examples], predictions[examples])
+        return float(np.average(losses, weights=weights))
+
+    def _is_observed(self, truth: Any) -> Bools:
+        """Return which examples have an entry that is not NaN."""
+        return np.asarray(~np.isnan(truth).all(axis=tuple(range(1, truth.ndim))))
+
+    def _shaped(self, flat: Floats) -> Floats:
+        return flat.reshape(len(flat), *self._outputs.shape)
+
+    @property
+    def _outputs(self) -> ConvexSet:
+        """The set whose outputs are predicted."""
+        raise NotImplementedError
+
+    def _predict_marginals(self, X: Any, *, sets: Sets | None = None) -> NDArray[Any]:
+        raise NotImplementedError
+
+    def _predict(self, X: Any, *, sets: Sets | None = None) -> NDArray[Any]:
+        """Return predictions in the form that `fit` takes."""
+        raise NotImplementedError
+
+    def _read_truth(self, y: Any, n_examples: int) -> NDArray[Any]:
+        """Return what predictions are scored against, with NaN for what was not observed."""
+        raise NotImplementedError
+
+    def _prediction_losses(self, truth: NDArray[Any], predictions: NDArray[Any]) -> Floats:
+        """Return the target loss of each prediction."""
+        raise NotImplementedError
+
+
 @dataclass(eq=False, repr=False, kw_only=True)
-class ScoringModel(BaseEstimator):  # type: ignore[misc]
+class ScoringModel(Predictor):
     """A linear or kernel model of scores, trained with a surrogate loss.
 
     A subclass encodes its targets, chooses a loss, and calls `_read_inputs` and `_train`. With a
     score map of its own, it calls `_fit`, which also chooses alpha. To predict and to score, it
-    defines the four methods at the end.
+    defines `_outputs`, `_decode`, `_read_truth` and `_prediction_losses`.
 
     Estimators are dataclasses, since scikit-learn needs every parameter in each signature.
     """
@@ -74,8 +128,6 @@ class ScoringModel(BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         tags.input_tags.pairwise = self.kernel == "precomputed"
-        tags.target_tags.required = True
-        tags.target_tags.multi_output, tags.target_tags.single_output = True, False
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -171,7 +223,7 @@ class ScoringModel(BaseEstimator):  # type: ignore[misc]
         sets: Any,
     ) -> Iterator[Fold]:
         """Yield the folds. Each gives the other examples no weight, so all share one encoding."""
-        n_examples = X.shape[0] if hasattr(X, "shape") else len(X)
+        n_examples = count_examples(X)
         weights, truth = read_weights(sample_weight, n_examples), self._read_truth(y, n_examples)
         model = copy.copy(self)
         model.__dict__.pop("feature_names_in_", None)  # X has been read, and has lost them.
@@ -234,32 +286,8 @@ class ScoringModel(BaseEstimator):  # type: ignore[misc]
                 parts.append(self._decode(outputs.take(chunk), self._scores(X[chunk])))
         return np.concatenate(parts)
 
-    def _score(self, X: Any, y: Any, sample_weight: Any, sets: Sets | None = None) -> float:
-        """Return minus the mean target loss, over the examples of which anything was observed."""
-        refuse_lazy(X, "X", "score takes arrays in memory, so .compute() it, or use predict")
-        predictions = self._predict(X, sets=sets)
-        return -self._mean_loss(self._read_truth(y, len(predictions)), predictions, sample_weight)
-
-    def _mean_loss(self, truth: Any, predictions: Any, sample_weight: Any) -> float:
-        examples = np.flatnonzero(self._is_observed(truth))
-        weights = read_weights(sample_weight, len(truth))[examples] if len(examples) else examples
-        if not weights.any():
-            raise InputError(
-                "score needs at least one row with an observed entry and a positive weight"
-            )
-        with reporting_examples(examples):
-            losses = self._prediction_losses(truth[examples], predictions[examples])
-        return float(np.average(losses, weights=weights))
-
-    def _is_observed(self, truth: Any) -> Bools:
-        """Return which examples have an entry that is not NaN."""
-        return np.asarray(~np.isnan(truth).all(axis=tuple(range(1, truth.ndim))))
-
     def _marginals(self, outputs: SetBatch, scores: Floats) -> Floats:
         return self._shaped(self.loss_._marginals(scores))
-
-    def _shaped(self, flat: Floats) -> Floats:
-        return flat.reshape(len(flat), *self._outputs.shape)
 
     def _scores(self, X: Any) -> Floats:
         """Return the scores of validated inputs, as flat rows."""
@@ -284,8 +312,6 @@ class ScoringModel(BaseEstimator):  # type: ignore[misc]
             check_number(self.alpha, "alpha, unless it is 'cv',", Real, 0)
         if self.n_components is not None:
             check_number(self.n_components, "n_components", Integral, 1)
-            if self.kernel is None:
-                raise InputError("n_components approximates a kernel: pass one, as in kernel='rbf'")
         if self.tol is not None:
             check_number(self.tol, "tol", Real, 0)
         if self.max_iter is not None:
@@ -296,22 +322,14 @@ class ScoringModel(BaseEstimator):  # type: ignore[misc]
         if not (self.kernel is None or callable(self.kernel)):
             check_choice(self.kernel, "kernel", KERNELS)
 
-    @property
-    def _outputs(self) -> ConvexSet:
-        """The set whose outputs are predicted."""
-        raise NotImplementedError
-
     def _decode(self, outputs: SetBatch, scores: Floats) -> NDArray[Any]:
         """Return predictions in the form that `fit` takes."""
         raise NotImplementedError
 
-    def _read_truth(self, y: Any, n_examples: int) -> NDArray[Any]:
-        """Return what predictions are scored against, with NaN for what was not observed."""
-        raise NotImplementedError
 
-    def _prediction_losses(self, truth: NDArray[Any], predictions: NDArray[Any]) -> Floats:
-        """Return the target loss of each prediction."""
-        raise NotImplementedError
+def count_examples(X: Any) -> int:
+    """Return the length of a list, an array or a sparse matrix."""
+    return int(X.shape[0]) if hasattr(X, "shape") else len(X)
 
 
 def check_choice(value: object, name: str, choices: tuple[str, ...]) -> None:

@@ -12,7 +12,7 @@ from polyproj.core.geometry import Geometry, check_geometry
 from polyproj.core.lazy import is_lazy, refuse_options
 from polyproj.decoding.calibrated import decode
 from polyproj.decoding.target import TargetLoss
-from polyproj.estimators.base import ScoringModel, check_choice
+from polyproj.estimators.base import Predictor, ScoringModel, check_choice
 from polyproj.losses.base import SurrogateLoss
 from polyproj.losses.crf import CRFLoss
 from polyproj.losses.margin import HingeLoss, PerceptronLoss
@@ -23,7 +23,7 @@ from polyproj.oracles.projection import project_flat
 from polyproj.sets.base import ConvexSet, check_is_set
 from polyproj.sets.batch import SetBatch, Sets, read_sets
 from polyproj.sets.named.reals import Reals
-from polyproj.sets.outputs import is_binary
+from polyproj.sets.outputs import has_outputs, is_binary
 from polyproj.training.supervision import (
     read_output_sets,
     read_targets,
@@ -36,8 +36,74 @@ _DECODINGS = ("auto", "calibrated", "map")
 _ROUNDING = 1e-2
 
 
+class SetPredictor(Predictor):
+    """An estimator whose targets and predictions are encoded outputs of a set that it is given."""
+
+    outputs: ConvexSet
+    target_loss: Any
+
+    # Under metadata routing, `sets` reaches these methods without being asked for.
+    __metadata_request__predict: ClassVar = {"sets": True}
+    __metadata_request__score: ClassVar = {"sets": True}
+
+    def predict_marginals(self, X: Any, *, sets: Sets | None = None) -> NDArray[Any]:
+        """Return the estimate of each example's mean output, of shape (n, *outputs.shape).
+
+        The hinge and the perceptron estimate no mean: for them it is the best-scoring output.
+        """
+        return self._predict_marginals(X, sets=sets)
+
+    def predict(self, X: Any, *, sets: Sets | None = None) -> NDArray[Any]:
+        """Return for each example one of `outputs`, or of its `sets`: (n, *outputs.shape)."""
+        return self._predict(X, sets=sets)
+
+    def score(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        sets: Sets | None = None,
+        Y: Any = None,
+    ) -> float:
+        """Return minus the mean target loss of the predictions, so that higher is better.
+
+        What was not observed agrees with the prediction as far as the set allows, and rows
+        without any observed entry are left out. The arguments are those of `fit`.
+        """
+        return self._score(X, _either(y, Y), sample_weight, sets)
+
+    @property
+    def _outputs(self) -> ConvexSet:
+        return self.outputs
+
+    def _read_truth(self, y: Any, n_examples: int) -> NDArray[Any]:
+        return np.asarray(read_targets(y, self.outputs, n_examples))
+
+    def _prediction_losses(self, truth: NDArray[Any], predictions: NDArray[Any]) -> Floats:
+        if getattr(self, "on_outside", "raise") == "raise":
+            require_same_range(truth, self.outputs)
+        truth = _completed_towards(truth, predictions.reshape(truth.shape), self.outputs)
+        return np.asarray(self._target_loss()(self._shaped(truth), predictions))
+
+    def _prepare_target_loss(self) -> None:
+        """Build the target loss once. A wrong one should fail before training, not after."""
+        check_is_set(self.outputs, "outputs")
+        self.__dict__.pop("_built_target_loss", None)
+        if self.target_loss is not None:
+            self._built_target_loss = (self.outputs, self.target_loss, self._target_loss())
+
+    def _target_loss(self) -> TargetLoss:
+        """Return the target loss, as `fit` built it unless the parameters have been set since."""
+        outputs, given, built = getattr(self, "_built_target_loss", (None, None, None))
+        if built is None or outputs is not self.outputs or given is not self.target_loss:
+            only_projects = self.target_loss is None and not has_outputs(self.outputs)
+            built = TargetLoss.of(self.outputs, "squared" if only_projects else self.target_loss)
+        return built
+
+
 @dataclass(eq=False, repr=False)
-class StructuredPredictor(ScoringModel):
+class StructuredPredictor(ScoringModel, SetPredictor):
     """A linear or kernel model whose every prediction is one of a set's outputs.
 
     Training minimises ``mean S(W x + w₀, y) + (alpha / 2) ‖W‖²`` for a surrogate loss S.
@@ -129,10 +195,7 @@ class StructuredPredictor(ScoringModel):
     decoding: str = "auto"
     random_state: Any = 0
 
-    # Under metadata routing, `sets` reaches these methods without being asked for.
     __metadata_request__fit: ClassVar = {"sets": True}
-    __metadata_request__predict: ClassVar = {"sets": True}
-    __metadata_request__score: ClassVar = {"sets": True}
 
     def fit(
         self,
@@ -163,10 +226,7 @@ class StructuredPredictor(ScoringModel):
         """
         Y = _either(y, Y)
         check_choice(self.decoding, "decoding", _DECODINGS)
-        check_is_set(self.outputs, "outputs")
-        if self.target_loss is not None:  # A wrong one should fail before training, not after.
-            built = TargetLoss.of(self.outputs, self.target_loss)
-            self._built_target_loss = (self.outputs, self.target_loss, built)
+        self._prepare_target_loss()
         X = self._read_inputs(X, fitting=True)
         if is_lazy(X):
             is_margin = self.surrogate in _MARGINS
@@ -181,52 +241,12 @@ class StructuredPredictor(ScoringModel):
         """Return the scores, of shape (n, *outputs.shape)."""
         return self._decision_function(X)
 
-    def predict_marginals(self, X: Any, *, sets: Sets | None = None) -> NDArray[Any]:
-        """Return the estimate of each example's mean output, of shape (n, *outputs.shape).
-
-        The hinge and the perceptron estimate no mean: for them it is the best-scoring output.
-        """
-        return self._predict_marginals(X, sets=sets)
-
-    def predict(self, X: Any, *, sets: Sets | None = None) -> NDArray[Any]:
-        """Return for each example one of `outputs`, or of its `sets`: (n, *outputs.shape)."""
-        return self._predict(X, sets=sets)
-
-    def score(
-        self,
-        X: Any,
-        y: Any = None,
-        sample_weight: ArrayLike | None = None,
-        *,
-        sets: Sets | None = None,
-        Y: Any = None,
-    ) -> float:
-        """Return minus the mean target loss of the predictions, so that higher is better.
-
-        What was not observed agrees with the prediction as far as the set allows, and rows
-        without any observed entry are left out. The arguments are those of `fit`.
-        """
-        return self._score(X, _either(y, Y), sample_weight, sets)
-
-    @property
-    def _outputs(self) -> ConvexSet:
-        return self.outputs
-
     def _decode(self, outputs: SetBatch, scores: Floats) -> NDArray[Any]:
         check_choice(self.decoding, "decoding", _DECODINGS)
         has_marginals = not isinstance(self.loss_, HingeLoss | PerceptronLoss)
         if self.decoding == "map" or (self.decoding == "auto" and not has_marginals):
             return argmax(outputs, self._shaped(scores))
         return decode(outputs, self._marginals(outputs, scores), self._target_loss())
-
-    def _read_truth(self, y: Any, n_examples: int) -> NDArray[Any]:
-        return np.asarray(read_targets(y, self.outputs, n_examples))
-
-    def _prediction_losses(self, truth: NDArray[Any], predictions: NDArray[Any]) -> Floats:
-        if self.on_outside == "raise":
-            _require_same_range(truth, self.outputs)
-        truth = _completed_towards(truth, predictions.reshape(truth.shape), self.outputs)
-        return np.asarray(self._target_loss()(self._shaped(truth), predictions))
 
     def _marginals(self, outputs: SetBatch, scores: Floats) -> Floats:
         return self._shaped(self._loss_on(outputs)._marginals(scores))
@@ -235,13 +255,6 @@ class StructuredPredictor(ScoringModel):
         """Return the fitted loss for examples with these outputs, which it may not depend on."""
         is_fixed = self.project_on is not None or self.surrogate == "squared"
         return self.loss_ if is_fixed else self.loss_._on(outputs)
-
-    def _target_loss(self) -> TargetLoss:
-        """Return the target loss, as `fit` built it unless the parameters have been set since."""
-        outputs, given, built = getattr(self, "_built_target_loss", (None, None, None))
-        if built is None or outputs is not self.outputs or given is not self.target_loss:
-            built = TargetLoss.of(self.outputs, self.target_loss)
-        return built
 
     def _surrogate_loss(self, outputs: SetBatch) -> SurrogateLoss:
         check_choice(self.surrogate, "surrogate", _SURROGATES)
@@ -274,7 +287,7 @@ def _either(y: Any, Y: Any) -> Any:
     return Y if y is None else y
 
 
-def _require_same_range(targets: NDArray[Any], outputs: ConvexSet) -> None:
+def require_same_range(targets: NDArray[Any], outputs: ConvexSet) -> None:
     """Refuse labels such as ±1 for 0/1 outputs: their loss could beat a perfect prediction's."""
     refused = (targets < -_ROUNDING) | (targets > 1 + _ROUNDING)
     if refused.any() and is_binary(outputs):

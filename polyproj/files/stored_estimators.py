@@ -1,22 +1,25 @@
 """What a file holds for each estimator. Field names are part of the format: never change one."""
 
+from inspect import signature
 from typing import Any
 
 import numpy as np
+from sklearn.model_selection import KFold, ShuffleSplit, StratifiedKFold, TimeSeriesSplit
 
+from polyproj.estimators.decoded import DecodedPredictor
 from polyproj.estimators.labelled import _SupersetLoss
 from polyproj.estimators.multiclass import MulticlassClassifier
 from polyproj.estimators.multilabel import MultilabelClassifier
 from polyproj.estimators.ordinal import OrdinalClassifier
 from polyproj.estimators.ranker import LabelRanker
 from polyproj.estimators.structured import StructuredPredictor
-from polyproj.files.records import Fields, Kind
+from polyproj.files.records import Fields, Kind, attributes
 
 _FITTED = (
     *("n_features_in_", "feature_names_in_", "classes_", "max_labels_"),
     *("coef_", "dual_coef_", "support_", "support_vectors_", "intercept_"),
     *("outputs_", "target_loss_", "loss_", "objective_", "n_iter_"),
-    *("alpha_", "alphas_", "cv_losses_"),
+    *("alpha_", "alphas_", "cv_losses_", "estimators_"),
 )
 # Each stored name, with the attribute that holds it in this version.
 _ATTRIBUTES = {
@@ -24,6 +27,7 @@ _ATTRIBUTES = {
     "label_count_limits": "_limits",
     "classes_are_the_scale": "_has_scale",
     "places_on_the_scale": "_places",
+    "layout_of_estimators": "_layout",
 }
 
 
@@ -57,6 +61,11 @@ ESTIMATOR_KINDS = (
     _estimator(MultilabelClassifier),
     _estimator(OrdinalClassifier),
     _estimator(LabelRanker),
+    _estimator(DecodedPredictor),
+    *(
+        Kind(cls.__name__, cls, attributes(*signature(cls).parameters), cls)
+        for cls in (KFold, ShuffleSplit, StratifiedKFold, TimeSeriesSplit)
+    ),
     Kind("superset loss", _SupersetLoss, _superset_fields, _SupersetLoss),
     Kind(
         "RandomState",

@@ -3,8 +3,9 @@
 from typing import Any
 
 from polyproj.decoding.affine import AffineOffset, F1Costs, Parts, RankCosts, TokenCosts
-from polyproj.decoding.target import TargetLoss, bound_loss
+from polyproj.decoding.target import SquaredLoss, TargetLoss, bound_loss
 from polyproj.files.records import Kind, attributes
+from polyproj.losses.costs import SPOPlusLoss
 from polyproj.losses.crf import CRFLoss
 from polyproj.losses.margin import HingeLoss, PerceptronLoss
 from polyproj.losses.projection import CompositionalLoss, ProjectionLoss
@@ -30,6 +31,7 @@ LOSS_KINDS = (
         attributes("V", "b", "c", "shape", "name", "verification"),
         _build_target_loss,
     ),
+    Kind("squared loss", SquaredLoss, attributes("shape"), SquaredLoss),
     Kind("affine offset", AffineOffset, attributes("weights", "constant"), AffineOffset),
     Kind("rank costs", RankCosts, attributes("costs"), RankCosts),
     Kind("f1 costs", F1Costs, attributes("n_labels", "counts"), F1Costs),
@@ -39,4 +41,5 @@ LOSS_KINDS = (
     _surrogate(CRFLoss),
     _surrogate(HingeLoss, "target_loss"),
     _surrogate(PerceptronLoss),
+    Kind("SPOPlusLoss", SPOPlusLoss, attributes("set"), lambda set: SPOPlusLoss(set)),
 )

@@ -29,6 +29,7 @@ from polyproj.jax.losses import (
     HingeLoss,
     PerceptronLoss,
     ProjectionLoss,
+    SPOPlusLoss,
 )
 from polyproj.jax.projection import project
 
@@ -38,5 +39,6 @@ __all__ = [
     "HingeLoss",
     "PerceptronLoss",
     "ProjectionLoss",
+    "SPOPlusLoss",
     "project",
 ]

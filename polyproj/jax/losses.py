@@ -85,3 +85,19 @@ class CRFLoss(_Loss):
     """`polyproj.CRFLoss`: log Σ exp⟨θ, ŷ⟩ − ⟨θ, y⟩, where ŷ runs over the set's outputs."""
 
     _numpy_loss = pp.CRFLoss
+
+
+class SPOPlusLoss(_Loss):
+    """A convex bound on the regret of deciding on predicted scores.
+
+    It takes the parameters of `polyproj.SPOPlusLoss`. Call it on the scores and the true scores.
+
+    Examples
+    --------
+    >>> import jax.numpy as jnp, polyproj as pp, polyproj.jax as ppj
+    >>> loss = ppj.SPOPlusLoss(pp.Simplex(3))
+    >>> loss(jnp.array([1.0, 2.0, 0.0]), jnp.array([3.0, 1.0, 0.0])).item()
+    4.0
+    """
+
+    _numpy_loss = pp.SPOPlusLoss

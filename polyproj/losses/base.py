@@ -57,6 +57,7 @@ class SurrogateLoss(ABC):
     """
 
     _accepts_unobserved: ClassVar[bool] = False
+    _takes_indices: ClassVar[bool] = True  # As targets on one-hot outputs.
 
     def __init__(self, convex_set: Sets, /, *, check_targets: bool = True) -> None:
         self._sets = read_sets(convex_set)
@@ -99,7 +100,7 @@ class SurrogateLoss(ABC):
     def _value_and_grad(self, scores: ArrayLike, Y: ArrayLike) -> tuple[Any, Any]:
         batch = self._sets.read(scores, "scores", "masks")
         Y = encoded(self._sets, Y, batch.batch_shape, checked=self.check_targets)
-        targets = _paired(batch, self._sets.read(Y, "Y", "anything"))
+        targets = paired(batch, self._sets.read(Y, "Y", "anything"), "Y")
         with batch.reporting_positions():
             self._check_entries(targets.rows)
             targets = replace(targets, rows=unrounded(self._sets, targets.rows, targets.dtype))
@@ -110,8 +111,7 @@ class SurrogateLoss(ABC):
             evaluation = self._evaluate(batch.rows, targets.rows)
             if self.check_targets:
                 self._check_values(evaluation.values, batch.rows, targets)
-        values = evaluation.values.reshape(batch.batch_shape).astype(batch.dtype, copy=False)
-        return values[()], batch.restore(evaluation.gradients)
+        return batch.restore_values(evaluation.values), batch.restore(evaluation.gradients)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.set!r})"
@@ -209,13 +209,13 @@ class LossOverOutputs(SurrogateLoss):
         return np.zeros(len(targets))
 
 
-def _paired(scores: Batch, targets: Batch) -> Batch:
+def paired(scores: Batch, targets: Batch, name: str) -> Batch:
     """Return one target for each row of scores. Only a lone target is broadcast."""
     if targets.batch_shape == scores.batch_shape:
         return targets
     if targets.batch_shape:
         raise InputError(
-            f"scores has shape {scores.batch_shape + scores.shape} and Y has shape "
+            f"scores has shape {scores.batch_shape + scores.shape} and {name} has shape "
             f"{targets.batch_shape + targets.shape}: give one target for each example"
         )
     return replace(targets, rows=np.repeat(targets.rows, len(scores.rows), axis=0))

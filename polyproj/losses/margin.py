@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from polyproj.core.arrays import Floats, Ints
-from polyproj.decoding.target import TargetLoss
+from polyproj.decoding.target import affine_loss
 from polyproj.losses.base import Evaluation, LossOverOutputs
 from polyproj.losses.inner_product import score_gap
 from polyproj.oracles.argmax_methods import argmax_flat
@@ -65,7 +65,7 @@ class HingeLoss(LossOverOutputs):
         self, convex_set: Sets, /, target_loss: Any = None, *, check_targets: bool = True
     ) -> None:
         super().__init__(convex_set, check_targets=check_targets)
-        self.target_loss = TargetLoss.of(self._sets, target_loss)
+        self.target_loss = affine_loss(self._sets, target_loss, "the hinge loss")
 
     def _on(self, sets: SetBatch) -> Self:
         loss = super()._on(sets)

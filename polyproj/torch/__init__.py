@@ -29,6 +29,7 @@ from polyproj.torch.losses import (
     HingeLoss,
     PerceptronLoss,
     ProjectionLoss,
+    SPOPlusLoss,
 )
 from polyproj.torch.projection import Projection, project
 
@@ -39,5 +40,6 @@ __all__ = [
     "PerceptronLoss",
     "Projection",
     "ProjectionLoss",
+    "SPOPlusLoss",
     "project",
 ]

@@ -114,3 +114,20 @@ class CRFLoss(_Loss):
     """`polyproj.CRFLoss`: log Σ exp⟨θ, ŷ⟩ − ⟨θ, y⟩, where ŷ runs over the set's outputs."""
 
     _numpy_loss = pp.CRFLoss
+
+
+class SPOPlusLoss(_Loss):
+    """A convex bound on the regret of deciding on predicted scores.
+
+    It takes the parameters of `polyproj.SPOPlusLoss`, and `reduction` ("mean", "sum" or "none").
+    Call it on the scores and the true scores.
+
+    Examples
+    --------
+    >>> import torch, polyproj as pp, polyproj.torch as ppt
+    >>> loss = ppt.SPOPlusLoss(pp.Simplex(3))
+    >>> loss(torch.tensor([[1.0, 2.0, 0.0]]), torch.tensor([[3.0, 1.0, 0.0]])).item()
+    4.0
+    """
+
+    _numpy_loss = pp.SPOPlusLoss

@@ -59,7 +59,7 @@ class KernelMap(LinearMap):
         fit_intercept: bool,
     ) -> None:
         needed = _COPIES * 8 * len(kept) * len(landmarks)
-        remedy = "approximate it with a smaller n_components, such as 1000"
+        remedy = "use Nystroem's approximation with a small n_components, such as 1000"
         require_memory(needed, f"a kernel on {len(kept)} rows", remedy)
         if kernel.metric == "precomputed" and X.shape[0] != X.shape[1]:
             raise InputError(f"a precomputed kernel must be square, but X has shape {X.shape}")

@@ -1,3 +1,4 @@
+from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import polyproj as pp
@@ -10,6 +11,7 @@ EXPECTED_FAILURES = {
     },
     pp.MultilabelClassifier: {
         "check_classifier_data_not_an_array": NOT_INDICATORS,
+        "check_class_weight_classifiers": NOT_INDICATORS,
         "check_classifiers_classes": NOT_INDICATORS,
         "check_classifiers_one_label": NOT_INDICATORS,
         "check_classifiers_one_label_sample_weights": NOT_INDICATORS,
@@ -44,4 +46,6 @@ ESTIMATORS = [
     expected_failed_checks=lambda model: EXPECTED_FAILURES.get(type(model), {}),
 )
 def test_scikit_learn_checks(estimator, check):
+    if "weight_equivalence" in check.func.__name__:  # It wants more digits than the default tol.
+        estimator = clone(estimator).set_params(tol=1e-12)
     check(estimator)

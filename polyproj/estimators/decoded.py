@@ -1,0 +1,196 @@
+"""Valid outputs from any scikit-learn model."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.utils import _safe_indexing, get_tags, indexable
+from sklearn.utils.validation import check_is_fitted
+
+from polyproj.core.arrays import Floats, Ints, as_numbers
+from polyproj.core.errors import InputError, InputTypeError
+from polyproj.core.lazy import lazy_on_dask, refuse_lazy
+from polyproj.decoding.calibrated import decode
+from polyproj.decoding.encodings import is_one_hot
+from polyproj.estimators.base import count_examples
+from polyproj.estimators.structured import SetPredictor, require_same_range
+from polyproj.losses.targets import check_entries
+from polyproj.oracles.projection import project
+from polyproj.sets.base import ConvexSet
+from polyproj.sets.batch import Sets
+from polyproj.training.supervision import check_weights, read_output_sets
+
+
+@dataclass(eq=False, repr=False)
+class DecodedPredictor(SetPredictor):
+    """Any regressor or probabilistic classifier, made to predict one of a set's outputs.
+
+    The estimator learns the mean of each entry of the encoded outputs. Its estimates are projected
+    on the set, and decoded for the target loss.
+
+    Parameters
+    ----------
+    estimator : scikit-learn regressor, or classifier with `predict_proba`
+        It is cloned, and gets X as it is given. One that takes several outputs is fitted once, and
+        so is a classifier on one-hot outputs. Otherwise, or if y has NaN, each entry gets its own.
+    outputs : ConvexSet
+        The set whose outputs are predicted.
+    target_loss : str, array_like, TargetLoss or callable, optional
+        What predictions are judged on, as `TargetLoss.of` takes it.
+
+    Attributes
+    ----------
+    estimators_ : list
+        The one fitted estimator, or one for each entry. An entry that never varies has its value.
+
+    Examples
+    --------
+    >>> import polyproj as pp
+    >>> from sklearn.neighbors import KNeighborsRegressor
+    >>> X, Y = [[0.0], [1.0], [2.0]], [[1, 1, 0], [1, 0, 1], [0, 1, 1]]
+    >>> model = pp.DecodedPredictor(KNeighborsRegressor(3), pp.Budget(3, upper=2)).fit(X, Y)
+    >>> model.predict([[1.0]]).sum()  # Rounding the neighbours' mean would give three labels.
+    np.int64(2)
+    """
+
+    estimator: Any
+    outputs: ConvexSet
+    _: KW_ONLY
+    target_loss: Any = None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = get_tags(self.estimator).input_tags
+        return tags
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of features that the fitted estimator takes."""
+        return int(self._fitted().n_features_in_)
+
+    def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the estimator to the encoded outputs.
+
+        Parameters
+        ----------
+        X : whatever the estimator takes, of length n
+        y : array_like of shape (n, *outputs.shape)
+            Encoded outputs, which may break the set's rules; NaN marks an unobserved entry.
+        sample_weight : array_like of shape (n,), optional
+            It is passed on to the estimator's `fit`.
+        """
+        self.__dict__.pop("estimators_", None)  # A failed fit leaves no stale model in use.
+        refuse_lazy(X, "X", "DecodedPredictor fits in memory, so .compute() it first")
+        self._prepare_target_loss()
+        (X,) = indexable(X)
+        targets = self._read_truth(y, count_examples(X)).astype(np.float64)
+        self._check(targets)
+        weights = None if sample_weight is None else check_weights(sample_weight, len(targets))
+        self._layout = self._choose_layout(targets)
+        if self._layout == "by entry":
+            self.estimators_ = [self._fit_entry(X, each, weights) for each in targets.T]
+        else:
+            y = targets.argmax(axis=1) if self._layout == "classes" else targets
+            self.estimators_ = [self._fit_one(X, y, weights)]
+        return self
+
+    @lazy_on_dask
+    def decision_function(self, X: Any) -> NDArray[Any]:
+        """Return the estimator's own estimates, of shape (n, *outputs.shape)."""
+        check_is_fitted(self, "estimators_")
+        n, size, (first, *_) = count_examples(X), self.outputs.size, self.estimators_
+        if n == 0:  # scikit-learn refuses an empty batch.
+            return np.zeros((0, *self.outputs.shape))
+        if self._layout == "by entry":
+            means = np.column_stack([_entry_means(each, X, n) for each in self.estimators_])
+        elif self._layout == "classes":
+            means = np.zeros((n, size))
+            means[:, first.classes_] = first.predict_proba(X)
+        else:
+            means = _joint_means(first, X)
+        if np.size(means) != n * size:
+            raise InputError(
+                f"the estimator predicts an array of shape {np.shape(means)}, but {n} outputs of "
+                f"this set have {size} entries each: it must estimate every entry"
+            )
+        return self._shaped(np.reshape(means, (n, size)).astype(np.float64))
+
+    @lazy_on_dask
+    def _predict_marginals(self, X: Any, *, sets: Sets | None = None) -> NDArray[Any]:
+        means = self.decision_function(X)
+        return project(read_output_sets(sets, self.outputs, len(means)), means)
+
+    @lazy_on_dask
+    def _predict(self, X: Any, *, sets: Sets | None = None) -> NDArray[Any]:
+        means = self.decision_function(X)
+        outputs = read_output_sets(sets, self.outputs, len(means))
+        return decode(outputs, project(outputs, means), self._target_loss())
+
+    def _fitted(self) -> Any:
+        return next((each for each in self.estimators_ if not isinstance(each, float)), None)
+
+    def _check(self, targets: Floats) -> None:
+        estimator = self.estimator
+        is_estimator = hasattr(estimator, "__sklearn_tags__") and not isinstance(estimator, type)
+        has_proba = (
+            is_estimator and is_classifier(estimator) and hasattr(estimator, "predict_proba")
+        )
+        if not (has_proba or (is_estimator and is_regressor(estimator))):
+            raise InputTypeError(
+                "estimator must be a scikit-learn regressor, or a classifier with predict_proba, "
+                f"not {estimator!r}: CalibratedClassifierCV gives any classifier probabilities"
+            )
+        check_entries(targets, self.outputs.shape, unobserved=True)
+        require_same_range(targets, self.outputs)
+        if is_classifier(estimator) and (np.abs(np.modf(targets)[0]) > 0).any():
+            raise InputError("Y has entries that are not whole numbers: pass a regressor for those")
+        if (never := np.isnan(targets).all(axis=0)).any():
+            raise InputError(f"Y never observes its entry {never.argmax()}: give some values of it")
+
+    def _choose_layout(self, targets: Floats) -> str:
+        """Return how the entries are shared among estimators: "joint", "classes" or "by entry"."""
+        tags, is_binary = get_tags(self.estimator), np.isin(targets, (0, 1)).all()
+        is_frozen = clone(self.estimator) is self.estimator  # Copies would all be the same.
+        if (np.isnan(targets).any() and not is_frozen) or self.outputs.size == 1:
+            return "by entry"
+        if is_regressor(self.estimator):
+            return "joint" if tags.target_tags.multi_output or is_frozen else "by entry"
+        are_classes = is_binary and (targets.sum(axis=1) == 1).all() and is_one_hot(self.outputs)
+        if are_classes and tags.target_tags.single_output and not is_frozen:
+            return "classes"
+        return (
+            "joint" if (is_binary and tags.classifier_tags.multi_label) or is_frozen else "by entry"
+        )
+
+    def _fit_entry(self, X: Any, values: Floats, weights: Floats | None) -> Any:
+        observed: Ints = np.flatnonzero(~np.isnan(values))
+        if np.ptp(values[observed]) == 0:  # Many classifiers refuse a single class.
+            return float(values[observed[0]])
+        if len(observed) < len(values):
+            X, values = _safe_indexing(X, observed), values[observed]
+            weights = None if weights is None else weights[observed]
+        return self._fit_one(X, values, weights)
+
+    def _fit_one(self, X: Any, y: NDArray[Any], weights: Floats | None) -> Any:
+        y = y.astype(np.int64) if is_classifier(self.estimator) else y
+        return clone(self.estimator).fit(
+            X, y, **{} if weights is None else {"sample_weight": weights}
+        )
+
+
+def _entry_means(model: Any, X: Any, n_examples: int) -> Any:
+    if isinstance(model, float):
+        return np.full(n_examples, model)
+    return model.predict_proba(X) @ model.classes_ if is_classifier(model) else model.predict(X)
+
+
+def _joint_means(model: Any, X: Any) -> Any:
+    if not is_classifier(model):
+        return as_numbers(model.predict(X), "the estimator's prediction")
+    probabilities = model.predict_proba(X)
+    if not isinstance(probabilities, list):  # That of each entry's being 1.
+        return as_numbers(probabilities, "the estimator's prediction")
+    pairs = zip(probabilities, model.classes_, strict=True)
+    return np.column_stack([of_entry @ values for of_entry, values in pairs])
