@@ -1,9 +1,8 @@
-"""Rebuild the tables of "Structured Prediction with Projection Oracles", and some beyond it."""
+"""Rebuild the tables of "Structured Prediction with Projection Oracles" (NeurIPS 2019)."""
 
 import argparse
 import os
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,6 @@ from tqdm import tqdm
 
 sys.path.append(str(Path(__file__).resolve().parents[1]))  # For the examples' shared readers.
 
-import objectives
 from protocol import Measure, figure_on_test
 from splits import MULTILABEL, ORDINAL, RANKING, load
 from tables import TABLES, Table
@@ -29,18 +27,12 @@ def parse_arguments() -> argparse.Namespace:
     add("--table", action="append", choices=[*TABLES, "picture"], help="only this; repeatable")
     add("--dataset", action="append", choices=DATASETS, metavar="NAME", help="only this data set")
     add("--tmc", action="store_true", help=f"include {SLOW}, which takes far longer")
-    add("--objectives", action="store_true", help=f"check them against ../{objectives.FILE}")
     add("--picture", type=Path, default=Path("soft_permutations.png"), help="where to save it")
     add("--jobs", type=int, default=-1, help="the number of processes (default: every core)")
     arguments = parser.parse_args()
     if arguments.data is None or not arguments.data.is_dir():
         parser.error("give the folder of data sets, or set POLYPROJ_DATA (see docs/data.md)")
     return arguments
-
-
-def run_all(function: Callable[..., Any], calls: list[tuple], n_jobs: int) -> list[Any]:
-    results = Parallel(n_jobs, return_as="generator")(delayed(function)(*call) for call in calls)
-    return list(tqdm(results, total=len(calls), unit="model"))
 
 
 def cell(folder: Path, name: str, model: Any, measure: Measure) -> float:
@@ -55,9 +47,8 @@ def print_tables(folder: Path, tables: list[Table], names: list[str], n_jobs: in
         if name in table.datasets
         for model in table.columns.values()
     }
-    figures = dict(
-        zip(cells, run_all(cell, [(folder, *key) for key in cells], n_jobs), strict=True)
-    )
+    results = Parallel(n_jobs, return_as="generator")(delayed(cell)(folder, *key) for key in cells)
+    figures = dict(zip(cells, tqdm(results, total=len(cells), unit="model"), strict=True))
     for table in tables:
         rows = {
             name: [figures[name, model, table.measure] for model in table.columns.values()]
@@ -86,23 +77,9 @@ def as_markdown(table: Table, rows: dict[str, list[float]]) -> str:
     return f"{table.title}: {table.measure.description} ({better} is better{note})\n\n{body}"
 
 
-def check_objectives(folder: Path, names: list[str], n_jobs: int) -> None:
-    rows = [row for row in objectives.reference_rows(folder) if row["dataset"] in names]
-    if not rows:
-        raise SystemExit(f"no {objectives.FILE} beside the data folder lists these data sets")
-    errors = run_all(objectives.objective_error, [(folder, row) for row in rows], n_jobs)
-    for row, error in zip(rows, errors, strict=True):
-        print(f"{row['dataset']:12}{row['projection']:16}{row['geometry']:11}{error:+.1e}")
-    if not np.abs(errors).max() <= objectives.TOLERANCE:
-        raise SystemExit(f"some objectives differ by more than {objectives.TOLERANCE:g}")
-
-
 def main() -> None:
     arguments = parse_arguments()
     names = arguments.dataset or [name for name in DATASETS if arguments.tmc or name != SLOW]
-    if arguments.objectives:
-        check_objectives(arguments.data, names, arguments.jobs)
-        return
     chosen = arguments.table or [*TABLES, *([] if arguments.dataset else ["picture"])]
     if tables := [table for key, table in TABLES.items() if key in chosen]:
         if not any(name in table.datasets for table in tables for name in names):

@@ -48,27 +48,21 @@ class AllThresholds(BaseEstimator):
         return self.classes_[self.model_.predict(X)]
 
 
-class OneVsRest(BaseEstimator):
-    """A logistic regression for each label, and one threshold for them all."""
+class OneVsRest:
+    """A logistic regression for each label. Each fit starts from the last."""
 
-    thresholds = np.linspace(0.05, 0.95, 19)
-
-    def __init__(self, alpha=1.0, threshold=0.5):
-        self.alpha, self.threshold = alpha, threshold
-
-    def fit(self, X, Y):
+    def fit(self, X, Y, alpha):
         if not hasattr(self, "models_"):
-            options = {"warm_start": True, "max_iter": 5000}
-            self.models_ = [LogisticRegression(**options) for _ in Y.T]
+            self.models_ = [LogisticRegression(warm_start=True, max_iter=5000) for _ in Y.T]
         self.rates_ = Y.mean(axis=0)
         self.varying_ = np.flatnonzero(np.ptp(Y, axis=0))
         for label in self.varying_:
-            self.models_[label].set_params(C=1 / (self.alpha * len(X))).fit(X, Y[:, label])
+            self.models_[label].set_params(C=1 / (alpha * len(X))).fit(X, Y[:, label])
         return self
 
-    def predict(self, X):
+    def predict_proba(self, X):
         probabilities = np.tile(self.rates_, (len(X), 1))
         for label in self.varying_:
             model = self.models_[label]
             probabilities[:, label] = expit(X @ model.coef_[0] + model.intercept_)
-        return (probabilities > self.threshold).astype(int)
+        return probabilities

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.metrics import f1_score
 from sklearn.model_selection import train_test_split
 from splits import Split
 
@@ -32,6 +31,10 @@ def _matrix_hamming(ranks: np.ndarray, predicted: np.ndarray) -> float:
     return 100 * 2 * np.mean(ranks != predicted) / ranks.shape[1]
 
 
+def _mean_f1(Y: np.ndarray, predicted: np.ndarray) -> float:
+    return 100 * np.mean(2 * (Y * predicted).sum(axis=1) / (Y + predicted).sum(axis=1))
+
+
 def _mean_tau(ranks: np.ndarray, predicted: np.ndarray) -> float:
     first, second = np.triu_indices(ranks.shape[1], 1)
     signs = [np.sign(each[:, first] - each[:, second]) for each in (ranks, predicted)]
@@ -40,34 +43,24 @@ def _mean_tau(ranks: np.ndarray, predicted: np.ndarray) -> float:
 
 HAMMING = Measure("Hamming loss of the permutation matrices, %", _matrix_hamming)
 TAU = Measure("Kendall's tau", _mean_tau, higher_is_better=True, digits=3)
-F1 = Measure(
-    "example-based F1, %",
-    lambda Y, predicted: 100 * f1_score(Y, predicted, average="samples"),
-    higher_is_better=True,
-)
+F1 = Measure("example-based F1, %", _mean_f1, higher_is_better=True)
 MAE = Measure("mean absolute error", lambda y, predicted: np.abs(y - predicted).mean(), digits=3)
 
 
 def tuned(model: Any, split: Split, measure: Measure) -> Any:
-    """Return the model with the best settings, fitted on every training row.
-
-    A model with `thresholds` has its threshold picked along with alpha.
-    """
+    """Return the model with the best alpha, fitted on every training example."""
     X, X_held, Y, Y_held = train_test_split(
         split.X_train, split.Y_train, test_size=0.25, random_state=0
     )
     if "alpha" not in model.get_params():
         return clone(model).fit(split.X_train, split.Y_train)
     path = clone(model)
-    choices = [{"threshold": each} for each in getattr(model, "thresholds", ())] or [{}]
-    trials = []
-    for alpha in ALPHAS[::-1]:  # Strong penalties are quick to fit, and start the weaker ones.
-        path.set_params(alpha=alpha).fit(X, Y)
-        for choice in choices[::-1]:
-            figure = measure.of(Y_held, path.set_params(**choice).predict(X_held))
-            trials.insert(0, (figure, {"alpha": alpha, **choice}))
-    _, settings = trials[measure.best([figure for figure, _ in trials])]
-    return clone(model).set_params(**settings).fit(split.X_train, split.Y_train)
+    figures = [  # Strong penalties are quick to fit, and start the weaker ones.
+        measure.of(Y_held, path.set_params(alpha=alpha).fit(X, Y).predict(X_held))
+        for alpha in ALPHAS[::-1]
+    ]
+    alpha = ALPHAS[measure.best(figures[::-1])]
+    return clone(model).set_params(alpha=alpha).fit(split.X_train, split.Y_train)
 
 
 def figure_on_test(model: Any, split: Split, measure: Measure) -> float:

@@ -25,14 +25,18 @@ class Split(NamedTuple):
     Y_test: np.ndarray
 
 
+def read_split(folder: Path, name: str) -> Split:
+    """Return a data set as it is published, split at random if it has no test file."""
+    if name in RANKING:
+        return _random_split(*load_ranking(folder, name))
+    if name in ORDINAL:
+        return _ordinal(folder / "ordinal" / name)
+    return _multilabel(folder / "multilabel" / name.partition("-")[0], name)
+
+
 def load(folder: Path, name: str) -> Split:
     """Return a data set, standardised on its training part, with a last column of ones."""
-    if name in RANKING:
-        split = _random_split(*load_ranking(folder, name))
-    elif name in ORDINAL:
-        split = _ordinal(folder / "ordinal" / name)
-    else:
-        split = _multilabel(folder / "multilabel" / name.partition("-")[0], name)
+    split = read_split(folder, name)
     scaler = StandardScaler().fit(split.X_train)
     X_train, X_test = (np.column_stack([scaler.transform(X), np.ones(len(X))]) for X in split[:2])
     return split._replace(X_train=X_train, X_test=X_test)

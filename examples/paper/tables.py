@@ -7,8 +7,8 @@ NeurIPS 2019.
 from dataclasses import dataclass, field
 from typing import Any
 
-from baselines import AllThresholds, MedianClass, OneVsRest, RoundedRidge
-from protocol import F1, HAMMING, MAE, TAU, Measure
+from baselines import AllThresholds, MedianClass, RoundedRidge
+from protocol import F1, HAMMING, MAE, Measure
 from splits import MULTILABEL, ORDINAL, RANKING
 
 import polyproj as pp
@@ -39,7 +39,7 @@ def multilabel(project_on: str = "auto", **options: Any) -> pp.MultilabelClassif
     return pp.MultilabelClassifier(project_on=project_on, **COMMON, **options)
 
 
-BIRKHOFF, BUDGET = ranker(), multilabel("hull", max_labels="auto")
+BIRKHOFF = ranker()
 
 TABLES = {
     "ranking": Table(
@@ -100,7 +100,7 @@ TABLES = {
             "cube / cube": multilabel("cube"),
             "reals / budget": multilabel("reals", max_labels="auto"),
             "cube / budget": multilabel("cube", max_labels="auto"),
-            "budget / budget": BUDGET,
+            "budget / budget": multilabel("hull", max_labels="auto"),
         },
         {
             "birds": (38.87, 37.75, 39.21, 39.43),
@@ -109,22 +109,5 @@ TABLES = {
             "scene": (61.06, 50.33, 58.95, 69.01),
             "yeast": (60.24, 60.20, 60.23, 60.06),
         },
-    ),
-    "f1": Table(
-        "Beyond the paper: decoding for F1",
-        F1,
-        MULTILABEL,
-        {
-            "budget, for Hamming": BUDGET,
-            'target_loss="f1"': multilabel(target_loss="f1"),
-            "logistic, tuned threshold": OneVsRest(),
-        },
-    ),
-    "kendall": Table(
-        "Beyond the paper: decoding for Kendall's tau",
-        TAU,
-        RANKING,
-        {"Birkhoff, for Hamming": BIRKHOFF, 'target_loss="kendall"': ranker(target_loss="kendall")},
-        with_mean=True,
     ),
 }

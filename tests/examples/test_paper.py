@@ -1,3 +1,4 @@
+import csv
 import importlib
 import runpy
 import sys
@@ -18,11 +19,22 @@ def paper(monkeypatch):
 
 @pytest.mark.parametrize("name", ["wine", "emotions"])
 def test_objectives_match_an_independent_solve(paper, data_folder, name):
-    objectives = paper("objectives")
-    rows = [row for row in objectives.reference_rows(data_folder) if row["dataset"] == name]
-    if not rows:
-        pytest.skip(f"there is no {objectives.FILE} beside the data folder")
-    assert max(abs(objectives.objective_error(data_folder, row)) for row in rows) < 1e-4
+    path = data_folder.resolve().parent / "paper_results.csv"
+    if not path.exists():
+        pytest.skip(f"there is no {path.name} beside the data folder")
+    tables, split = paper("tables"), paper("splits").load(data_folder, name)
+    listed = csv.DictReader(path.read_text().splitlines())
+    rows = [row for row in listed if row["dataset"] == name and row["objective"]]
+    assert rows
+    for row in rows:
+        if row["task"] == "ranking":
+            model = tables.ranker(row["projection"], geometry=row["geometry"])
+        else:
+            model = tables.multilabel(
+                row["projection"].replace("budget", "hull"), max_labels="auto"
+            )
+        model.set_params(alpha=float(row["alpha"])).fit(split.X_train, split.Y_train)
+        assert abs(model.objective_ - float(row["objective"])) < 1e-4
 
 
 def test_reals_and_cube_match_the_published_digits(paper, data_folder, monkeypatch, capsys):
@@ -35,3 +47,13 @@ def test_reals_and_cube_match_the_published_digits(paper, data_folder, monkeypat
         "19.26 (19.26)",
         "4.44 (4.44)",
     ]
+
+
+def test_the_comparisons_print_means_with_standard_errors(paper, data_folder, monkeypatch, capsys):
+    beyond = paper("beyond")
+    monkeypatch.setitem(beyond.FOREST, "n_estimators", 5)
+    monkeypatch.setattr(sys, "argv", ["beyond", str(data_folder), "--dataset=wine", "--splits=2"])
+    beyond.main()
+    name, *cells = capsys.readouterr().out.strip().splitlines()[-2].strip("| ").split(" | ")
+    assert (name, len(cells)) == ("wine", 7)
+    assert all(0.7 < float(cell.split(" ± ")[0]) <= 1 for cell in cells)
