@@ -43,12 +43,16 @@ from .losses.margin import HingeLoss as HingeLoss
 from .losses.margin import PerceptronLoss as PerceptronLoss
 from .losses.projection import CompositionalLoss as CompositionalLoss
 from .losses.projection import ProjectionLoss as ProjectionLoss
+from .oracles.counting import count as count
+from .oracles.counting import list_outputs as list_outputs
 from .oracles.derivative import project_vjp as project_vjp
 from .oracles.maximization import argmax as argmax
 from .oracles.membership import contains as contains
 from .oracles.mixtures import mixture as mixture
 from .oracles.projection import ProjectionInfo as ProjectionInfo
 from .oracles.projection import project as project
+from .oracles.ranking import top_k as top_k
+from .oracles.sampling import sample as sample
 from .sets.base import ConvexSet as ConvexSet
 from .sets.base import Traits as Traits
 from .sets.cones import from_cvxpy as from_cvxpy

@@ -16,7 +16,9 @@ from functools import cache
 import numpy as np
 
 import polyproj as pp
-from polyproj.sets.outputs import few_outputs
+from polyproj.sets.outputs import diagram_of, few_outputs
+from polyproj.solvers.diagram.compiling import QUICK
+from polyproj.solvers.diagram.queries import clear_best
 from polyproj.solvers.linear.compiled import CompiledSearch
 from polyproj.solvers.linear.program import LinearProgram
 from polyproj.solvers.listed import OutputList
@@ -202,7 +204,19 @@ def by_listing(polytope, scores):
     return None if outputs is None else OutputList(outputs).best(scores[None])[0]
 
 
-ROUTES = {"HiGHS": by_highs, "compiled": by_compiled_search, "listed": by_listing}
+def by_diagram(polytope, scores):
+    if diagram := diagram_of(polytope, QUICK):
+        outputs, is_clear = clear_best(diagram, np.array([scores], float))
+        return outputs[0] if is_clear[0] else None
+    return None
+
+
+ROUTES = {
+    "HiGHS": by_highs,
+    "compiled": by_compiled_search,
+    "listed": by_listing,
+    "diagram": by_diagram,
+}
 
 
 def judge(program, scores, found):

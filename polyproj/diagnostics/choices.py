@@ -10,19 +10,21 @@ from polyproj.core.geometry import Geometry
 from polyproj.diagnostics.survey import Relaxation
 from polyproj.diagnostics.tables import title_of
 from polyproj.oracles.argmax_methods import ARGMAX
+from polyproj.oracles.counting import amount, count
 from polyproj.oracles.plan import plan
 from polyproj.oracles.projection import project_flat
 from polyproj.oracles.projection_methods import METHOD_NAMES, PROJECTION
 from polyproj.sets.base import ConvexSet, is_built_in
 from polyproj.sets.hull import outputs_owner
-from polyproj.sets.outputs import few_outputs, output_system
+from polyproj.sets.outputs import diagram_of, output_system
 from polyproj.sets.polytope import Polytope
+from polyproj.solvers.diagram.compiling import QUICK
 from polyproj.solvers.linear.conflicts import explain_empty
 from polyproj.solvers.presolve import presolve
 
 _SECONDS = 1.0
 _NEGATIVE = -1e-13
-_INTEGER_PROGRAM = "its outputs are not listed, so an integer program: branch and bound"
+_INTEGER_PROGRAM = "it has no small decision diagram, so an integer program: branch and bound"
 _SOLVERS = "compiled where its answer can be proved, and otherwise by HiGHS"
 
 
@@ -65,14 +67,15 @@ def decoding_choice(convex_set: ConvexSet) -> Choice:
         kinds = ", ".join(dict.fromkeys(block.set._kind.__name__ for block in chosen.blocks))
         many = f"it falls into {n_copies} independent blocks ({kinds})"
         return Choice(chosen.name, many if n_copies > 1 else f"it is recognised as {kinds}")
-    if chosen.name == "listed" and (outputs := few_outputs(convex_set)) is not None:
-        if system is None:
-            return Choice(chosen.name, f"its {len(outputs)} vertices are all scored")
-        if not len(outputs):
+    if chosen.name == "listed" and system is None:
+        return Choice(chosen.name, f"its {count(convex_set)} vertices are all scored")
+    is_path = chosen.name in ("listed", "diagram")
+    if system and is_path and (diagram := diagram_of(convex_set, QUICK)):
+        if not (n_outputs := count(convex_set)):
             return Choice(None, str(explain_empty(system)))
-        return Choice(
-            chosen.name, f"its {len(outputs)} outputs are listed once, and all are scored"
-        )
+        size = f"{len(diagram.nodes):,} nodes, with {amount(n_outputs)} outputs as its paths"
+        ties = "their list" if chosen.name == "listed" else "the integer solver"
+        return Choice(chosen.name, f"a decision diagram of {size}; {ties} settles ties")
     if chosen.name == "solver" and system is not None:
         kind = _INTEGER_PROGRAM if system.integer.any() else "a linear program: the simplex method"
         return Choice(chosen.name, f"{kind}, {_SOLVERS}")

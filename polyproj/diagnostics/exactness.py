@@ -13,7 +13,6 @@ from polyproj.core.arrays import EPSILON, Floats
 from polyproj.core.errors import InfeasibleError, SolverError, UnboundedError
 from polyproj.core.geometry import GEOMETRIES
 from polyproj.diagnostics.survey import Relaxation
-from polyproj.diagnostics.unimodular import unimodular_structure
 from polyproj.dsl.system import LinearSystem
 from polyproj.oracles.argmax_methods import argmax_flat
 from polyproj.sets.base import ConvexSet, is_built_in
@@ -23,6 +22,7 @@ from polyproj.sets.product import Product
 from polyproj.sets.recognition import blocks_of
 from polyproj.sets.registry import registered
 from polyproj.solvers.linear.program import LinearProgram
+from polyproj.solvers.linear.unimodular import unimodular_structure
 from polyproj.solvers.presolve import presolve
 
 Verdict = Literal["exact", "not exact", "unknown", "not applicable"]

@@ -2,6 +2,7 @@ from . import birkhoff as birkhoff
 from . import budget as budget
 from . import chain as chain
 from . import cube as cube
+from . import diagram as diagram
 from . import jacobians as jacobians
 from . import linear_ordering as linear_ordering
 from . import order_simplex as order_simplex

@@ -43,7 +43,7 @@ def check_entries(targets: Floats, shape: tuple[int, ...], *, unobserved: bool) 
     row, column = np.argwhere(refused)[0]
     entry = [int(index) for index in np.unravel_index(column, shape)]
     if np.isnan(targets[row, column]):
-        problem = f"NaN at entry {entry}: only the projection loss takes unobserved entries"
+        problem = f"NaN at entry {entry}: only the projection loss and the CRF loss allow that"
     else:
         problem = f"{targets[row, column]:+} at entry {entry}: use a finite number"
     raise InputError(f"Y has {problem}", row=int(row))

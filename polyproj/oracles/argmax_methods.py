@@ -14,26 +14,32 @@ from polyproj.core.errors import (
 )
 from polyproj.core.examples import put, take
 from polyproj.core.memo import per_set
-from polyproj.oracles.plan import Method, Operation, Split, run
+from polyproj.oracles.plan import Method, Operation, Split, plan, run
 from polyproj.sets.base import ConvexSet, is_built_in
 from polyproj.sets.batch import SetBatch
-from polyproj.sets.hull import Hull, outputs_owner, source_block
+from polyproj.sets.hull import Hull, given_vertices, outputs_owner, source_block
 from polyproj.sets.outputs import (
+    diagram_of,
     few_outputs,
     is_binary,
+    no_diagram,
     no_outputs,
     output_system,
     registered_outputs,
 )
 from polyproj.sets.recognition import blocks_of
 from polyproj.sets.registry import registered
+from polyproj.solvers.diagram.compiling import QUICK, in_whole_numbers
+from polyproj.solvers.diagram.queries import clear_best
 from polyproj.solvers.family import Members
 from polyproj.solvers.linear.batch import maximize_batch
 from polyproj.solvers.linear.checks import relaxed
 from polyproj.solvers.linear.conflicts import explain_empty
-from polyproj.solvers.linear.enumeration import are_outputs
+from polyproj.solvers.linear.program import are_outputs
 from polyproj.solvers.listed import OutputList
 from polyproj.solvers.min_norm.oracle import Oracle
+
+_MOST_NODES = 1 << 17
 
 
 class Objective(NamedTuple):
@@ -75,7 +81,9 @@ def argmax_oracle(convex_set: ConvexSet) -> Oracle:
         assert alive is not None
         return argmax_flat(alive, scores)
 
-    return Oracle(convex_set._kind.__name__, best, is_binary(convex_set), nonnegative)
+    by_diagram = plan(outputs_owner(convex_set), ARGMAX, False).name in ("listed", "diagram")
+    diagram = diagram_of(convex_set, QUICK) if by_diagram else None
+    return Oracle(convex_set._kind.__name__, best, is_binary(convex_set), nonnegative, diagram)
 
 
 def _not_averages(convex_set: ConvexSet, relax: bool) -> str | None:
@@ -135,15 +143,42 @@ def _not_listed(convex_set: ConvexSet, relax: bool) -> str | None:
 def _by_listing(
     convex_set: ConvexSet, objective: Objective, members: Members | None = None
 ) -> tuple[Best, None]:
+    """Score every output. That is exact, and needed only where the diagram's best is not clear."""
     if members is not None and members.family.envelope.has_auxiliary:  # They are not in the list.
         return _by_solver(convex_set, objective, members)
-    outputs = _output_list(convex_set).best(objective.scores, members)
-    return Best(outputs, np.zeros(len(outputs))), None
+    scores = objective.scores
+    if members is not None or given_vertices(convex_set) is not None:
+        return Best(_output_list(convex_set).best(scores, members), np.zeros(len(scores))), None
+    best, is_clear = _by_diagram(convex_set, objective)
+    if not all_true(is_clear):
+        with reporting_examples(left := np.flatnonzero(~is_clear)):
+            best.outputs[left] = _output_list(convex_set).best(scores[left])
+    return best, None
 
 
 @per_set
 def _output_list(convex_set: ConvexSet) -> OutputList:
     return OutputList(np.asarray(few_outputs(convex_set)))
+
+
+def _no_small_diagram(convex_set: ConvexSet, relax: bool) -> str | None:
+    if relax:
+        return "it is relaxed"
+    system = output_system(convex_set)
+    if system is None or not in_whole_numbers(system).integer.all():
+        return "it is no program in whole numbers"
+    diagram = diagram_of(convex_set, QUICK)
+    if diagram and len(diagram.nodes) > _MOST_NODES:
+        return "its decision diagram is slower than the solver"
+    return no_diagram(convex_set, QUICK)
+
+
+def _by_diagram(convex_set: ConvexSet, objective: Objective) -> tuple[Best, Bools]:
+    """Find the longest path. Ties, and leads too small for floats, are left to an exact method."""
+    diagram = diagram_of(convex_set, QUICK)
+    assert diagram is not None
+    outputs, is_clear = clear_best(diagram, objective.scores)
+    return Best(outputs, np.zeros(len(outputs))), is_clear
 
 
 def _no_program(convex_set: ConvexSet, _relax: bool) -> str | None:
@@ -189,6 +224,7 @@ ARGMAX = Operation(
         Method("specialized", _not_registered, _by_registered),
         Split(blocks_of, combine=np.add),
         Method("listed", _not_listed, _by_listing, takes_limits=True, is_fallback=False),
+        Method("diagram", _no_small_diagram, _by_diagram),
         Method("solver", _no_program, _by_solver, takes_limits=True),
     ),
     nothing=_nothing,

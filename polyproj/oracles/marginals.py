@@ -1,27 +1,47 @@
 """Exact inference in the distribution p(y) ∝ exp⟨θ, y⟩ over a set's outputs."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from polyproj.core.arrays import Bools, Floats, as_numbers
-from polyproj.core.errors import InfeasibleError, InputError, PolyprojError, SolverError
+from polyproj.core.diagram import NOWHERE, Diagram
+from polyproj.core.errors import (
+    InfeasibleError,
+    InputError,
+    PolyprojError,
+    SolverError,
+    reporting_examples,
+)
+from polyproj.core.examples import put
 from polyproj.oracles.plan import Method, Operation, Split, run
 from polyproj.sets.base import ConvexSet
 from polyproj.sets.batch import SetBatch
 from polyproj.sets.blocks import Block
 from polyproj.sets.hull import source_block
-from polyproj.sets.outputs import has_outputs, list_outputs, no_outputs
+from polyproj.sets.outputs import diagram_of, has_outputs, is_binary, no_diagram, no_outputs
 from polyproj.sets.polytope import Polytope
 from polyproj.sets.product import Product
 from polyproj.sets.recognition import blocks_of, components_of
 from polyproj.sets.registry import flat_result, registered, shaped
-from polyproj.solvers.gibbs import Gibbs, over_list
+from polyproj.solvers.diagram.compiling import THOROUGH
+from polyproj.solvers.diagram.queries import gibbs
+from polyproj.solvers.gibbs import Gibbs, require_some_output
 
-MOST_LISTED = 2**16
+_CERTAIN = 1e-10  # A marginal this close to 1 shows that an observed entry has been forced.
+_FIRST_WEIGHT, _GROWTH, _HEAVIEST = 64.0, 8.0, 1e280
 
 
-def infer(sets: ConvexSet | SetBatch, scores: Floats) -> Gibbs:
-    """Return the distribution for each example's flat scores."""
-    gibbs: Gibbs = run(MARGINALS, sets, scores)
+class Evidence(NamedTuple):
+    """Flat scores, and optionally the values of entries that were observed: NaN at the others."""
+
+    scores: Floats
+    pinned: Floats | None = None
+
+
+def infer(sets: ConvexSet | SetBatch, scores: Floats, pinned: Floats | None = None) -> Gibbs:
+    """Return each example's distribution, over the outputs that agree with what is `pinned`."""
+    gibbs: Gibbs = run(MARGINALS, sets, Evidence(scores, pinned))
     return gibbs
 
 
@@ -34,7 +54,39 @@ def _not_registered(convex_set: ConvexSet, _setting: None) -> str | None:
     return None if registered("marginals", convex_set) else "no marginals are registered"
 
 
-def _by_registered(convex_set: ConvexSet, scores: Floats) -> tuple[Gibbs, Bools | None]:
+def _by_registered(convex_set: ConvexSet, evidence: Evidence) -> tuple[Gibbs, Bools | None]:
+    if evidence.pinned is None:
+        return _own_inference(convex_set, evidence.scores)
+    if not is_binary(convex_set):
+        return _nothing(evidence), np.zeros(len(evidence.scores), dtype=bool)
+    return _by_forcing(convex_set, evidence.scores, evidence.pinned)
+
+
+def _by_forcing(convex_set: ConvexSet, scores: Floats, pinned: Floats) -> tuple[Gibbs, Bools]:
+    """Mask the entries observed at 0, and raise the scores of those at 1 until they are certain."""
+    is_on, is_free = pinned == 1, np.isnan(pinned)
+    require_some_output((is_free | (pinned == 0) | (is_on & (scores > -np.inf))).all(axis=1))
+    scores = np.where(is_free, scores, -np.inf)
+    sizes = np.abs(np.where(np.isinf(scores), 0.0, scores))
+    enough = sizes.clip(max=_HEAVIEST).sum(axis=1) + convex_set.size + _FIRST_WEIGHT
+    whole, finished = _nothing(Evidence(scores)), np.ones(len(scores), dtype=bool)
+    left, weight = np.arange(len(scores)), 0.0
+    while len(left):
+        on = is_on[left]
+        with reporting_examples(left):
+            (means, mode, surprisal), valid = _own_inference(
+                convex_set, np.where(on, weight, scores[left])
+            )
+            finished[left] = True if valid is None else valid
+            is_doubtful = (on & (means < 1 - _CERTAIN)).any(axis=1) & finished[left]
+            require_some_output(~is_doubtful | (weight < enough[left]))
+        surprisal = surprisal - weight * (1 - mode).sum(axis=1, where=on)
+        put(whole, left, Gibbs(np.where(on, 1.0, means), np.where(on, 1.0, mode), surprisal))
+        left, weight = left[is_doubtful], max(_FIRST_WEIGHT, _GROWTH * weight)
+    return whole, finished
+
+
+def _own_inference(convex_set: ConvexSet, scores: Floats) -> tuple[Gibbs, Bools | None]:
     """Call the set's own inference. Ours return a `Gibbs`, which is exact at any scale."""
     found = registered("marginals", convex_set)
     assert found is not None
@@ -54,7 +106,7 @@ def _by_registered(convex_set: ConvexSet, scores: Floats) -> tuple[Gibbs, Bools 
     return Gibbs(marginals, np.zeros(scores.shape), log_partition), finished
 
 
-def _independent_parts(convex_set: ConvexSet) -> tuple[Block, ...] | None:
+def independent_parts(convex_set: ConvexSet) -> tuple[Block, ...] | None:
     """Return blocks whose outputs, in every combination, are exactly the set's."""
     if isinstance(convex_set, Product):
         return blocks_of(convex_set)
@@ -67,31 +119,46 @@ def _independent_parts(convex_set: ConvexSet) -> tuple[Block, ...] | None:
     return components_of(convex_set)
 
 
-def _not_listed(convex_set: ConvexSet, _setting: None) -> str | None:
-    is_listed = has_outputs(convex_set) and list_outputs(convex_set, MOST_LISTED) is not None
-    return None if is_listed else "its outputs cannot be listed"
+def _by_diagram(convex_set: ConvexSet, evidence: Evidence) -> tuple[Gibbs, None]:
+    return gibbs(summed_diagram(convex_set), *evidence), None
 
 
-def _by_listing(convex_set: ConvexSet, scores: Floats) -> tuple[Gibbs, None]:
-    outputs = list_outputs(convex_set, MOST_LISTED)
-    assert outputs is not None
-    return over_list(outputs, scores), None
+def summed_diagram(convex_set: ConvexSet) -> Diagram:
+    """Return the diagram of a set whose plan has found one; raise if it has no outputs."""
+    diagram = diagram_of(convex_set, THOROUGH)
+    assert diagram is not None
+    if diagram.root == NOWHERE:
+        raise InfeasibleError("the set has no outputs: relax its constraints")
+    return diagram
+
+
+def intractable(convex_set: ConvexSet, what: str, remedy: str) -> InputError:
+    """Return the error for a set whose outputs cannot be summed over."""
+    if not has_outputs(convex_set):
+        return no_outputs(convex_set)
+    name, reason = convex_set._kind.__name__, no_diagram(convex_set)
+    return InputError(f"{what} is intractable for this {name}, as {reason}. {remedy}")
 
 
 def _refusal(convex_set: ConvexSet, *_: object) -> InputError:
-    if not has_outputs(convex_set):
-        return no_outputs(convex_set)
-    return InputError(
-        f"the CRF loss must sum over all outputs, which is intractable for this "
-        f"{type(convex_set).__name__}: it has no dynamic program, and its outputs cannot be "
-        f"listed (at most {MOST_LISTED:,} can). Use the projection loss, which needs no such "
-        "sum: ProjectionLoss(set, 'kl'), or surrogate='projection'"
+    return intractable(
+        convex_set,
+        "the CRF loss's sum over all outputs",
+        "Use the projection loss, which needs no such sum: ProjectionLoss(set, 'kl'), or "
+        "surrogate='projection'",
     )
 
 
-def _failure(convex_set: ConvexSet, scores: Floats, _left: Gibbs) -> PolyprojError:
+def _nothing(evidence: Evidence) -> Gibbs:
+    scores = evidence.scores
+    return Gibbs(np.zeros(scores.shape), np.zeros(scores.shape), np.zeros(len(scores)))
+
+
+def _failure(convex_set: ConvexSet, evidence: Evidence, _left: Gibbs) -> PolyprojError:
     source = f"the marginals registered for {convex_set._kind.__name__}"
-    if np.isneginf(scores[0]).any():
+    if evidence.pinned is not None and not is_binary(convex_set):
+        return InputError(f"{source} take unobserved entries only with an argmax of 0/1 outputs")
+    if np.isneginf(evidence.scores[0]).any() or evidence.pinned is not None:
         message = f"{source} find no output with the masked entries at 0: mask fewer entries"
         return InfeasibleError(message, row=0)
     return SolverError(f"{source} hold NaN or inf: compute them in logarithms", row=0)
@@ -101,10 +168,10 @@ MARGINALS = Operation(
     methods=(
         Split(source_block, combine=np.add, name="source"),
         Method("specialized", _not_registered, _by_registered),
-        Split(_independent_parts, combine=np.add, is_fallback=True),
-        Method("listed", _not_listed, _by_listing),
+        Split(independent_parts, combine=np.add, is_fallback=True),
+        Method("diagram", lambda convex_set, _: no_diagram(convex_set), _by_diagram),
     ),
-    nothing=lambda scores: Gibbs(scores.copy(), scores.copy(), np.zeros(len(scores))),
+    nothing=_nothing,
     refusal=_refusal,
     failure=_failure,
 )

@@ -1,16 +1,18 @@
 """The best output of a set for linear scores."""
 
 import warnings
+from collections.abc import Callable
 from functools import partial
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from polyproj.core.arrays import Batch, Floats
+from polyproj.core.arrays import Batch, Floats, as_scalar
 from polyproj.core.errors import InputError
 from polyproj.core.lazy import is_lazy
+from polyproj.core.memory import require_memory
 from polyproj.oracles.argmax_methods import Objective, maximize
 from polyproj.sets.batch import SetBatch, Sets, by_partition, read_sets
 
@@ -92,6 +94,29 @@ def argmax(
             stacklevel=2,
         )
     return outputs  # type: ignore[no-any-return]
+
+
+def several_outputs(
+    find: Callable[[SetBatch, Floats, int], Floats],
+    convex_set: Sets,
+    scores: ArrayLike,
+    number: Any,
+    name: str,
+) -> NDArray[Any]:
+    """Call ``find(sets, flat_scores, number)`` on users' arrays, for that many outputs of each."""
+    if isinstance(n := as_scalar(number), bool) or not isinstance(n, Integral) or n < 0:
+        raise InputError(f"{name} must be a whole number of outputs, 0 or more, not {number!r}")
+
+    def on_one_shape(sets: SetBatch, scores: ArrayLike) -> NDArray[Any]:
+        batch = sets.read(scores, "scores", "masks")
+        require_memory(24 * int(n) * batch.rows.size, "the array of outputs", f"lower {name}")
+        with batch.reporting_positions():
+            found = find(sets, batch.rows, int(n)) if n else np.empty(0)
+        shape = (*batch.batch_shape, int(n), *batch.shape)
+        return found.reshape(shape).astype(sets.output_dtype(batch.dtype), copy=False)
+
+    outputs: NDArray[Any] = read_sets(convex_set).by_shape(on_one_shape, scores=scores)
+    return outputs
 
 
 def restore_outputs(sets: SetBatch, batch: Batch, outputs: Floats) -> NDArray[Any]:

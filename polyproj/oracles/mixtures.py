@@ -119,11 +119,7 @@ def _searched(oracle: Oracle, points: Floats, tols: Floats) -> list[Mixture]:
             "Take that one, project(Hull.of(set), u), or pass a set with more outputs",
             row=row,
         )
-    supports = search.supports()
-    cuts = np.cumsum(supports.counts)[:-1]
-    return list(
-        map(_heaviest_first, np.split(supports.vertices, cuts), np.split(supports.weights, cuts))
-    )
+    return [_heaviest_first(*own) for own in search.supports().mixtures()]
 
 
 def _heaviest_first(outputs: Floats, weights: Floats) -> Mixture:

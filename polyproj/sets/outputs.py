@@ -1,11 +1,12 @@
-"""What a set's outputs are: whether it has any, of what kind, and their list if they are few."""
+"""What a set's outputs are: whether it has any, of what kind, their diagram and their list."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from polyproj.core.arrays import Bools, Floats
+from polyproj.core.arrays import Bools, Floats, Ints
+from polyproj.core.diagram import Diagram
 from polyproj.core.errors import InfeasibleError, InputError, UnboundedError
 from polyproj.core.memo import per_set
 from polyproj.dsl.system import LinearSystem
@@ -15,19 +16,20 @@ from polyproj.sets.hull import averages_of, given_vertices, outputs_owner
 from polyproj.sets.polytope import Polytope
 from polyproj.sets.product import Product
 from polyproj.sets.registry import flat_result, registered, shaped
+from polyproj.solvers.diagram.compiling import QUICK, THOROUGH, compile_diagram, in_whole_numbers
+from polyproj.solvers.diagram.queries import all_outputs
 from polyproj.solvers.linear.checks import implied_bounds
 from polyproj.solvers.linear.conflicts import explain_empty
-from polyproj.solvers.linear.enumeration import (
-    MAX_LISTED_ENTRIES,
-    are_outputs,
-    list_integer_points,
-)
-from polyproj.solvers.linear.program import LinearProgram
+from polyproj.solvers.linear.program import LinearProgram, are_outputs
 
+MAX_LISTED_ENTRIES = 1 << 25
+MOST_LISTED = 1 << 16  # Outputs, for a set that lists them itself in place of a diagram.
 _N_PROBES = 64
 # Up to here, scoring every output takes less time than one call to the solver.
 _FEW_OUTPUTS, _FEW_ENTRIES = 8192, 1 << 22
 _MOST_AVERAGED = 4096
+_NODE_WORK = 16
+_TOO_LARGE = "its decision diagram is too large"
 
 
 def output_system(convex_set: ConvexSet) -> LinearSystem | None:
@@ -88,19 +90,57 @@ def is_binary(convex_set: ConvexSet) -> bool:
 
 
 @per_set
+def diagram_of(convex_set: ConvexSet, effort: float) -> Diagram | None:
+    """Return the outputs as a decision diagram, if this effort, QUICK or THOROUGH, makes one."""
+    if (owner := outputs_owner(convex_set)) is not convex_set:
+        return diagram_of(owner, effort)
+    if effort > QUICK and (diagram := diagram_of(convex_set, QUICK)):
+        return diagram
+    if found := registered("diagram", convex_set):
+        return cast(Diagram | None, found.function(convex_set, effort))
+    if factors := _factors(convex_set):
+        return _product_diagram(factors, effort)
+    if (
+        listed := _own_list(convex_set, MOST_LISTED if effort > QUICK else _FEW_OUTPUTS)
+    ) is not None:
+        return Diagram.of_list(listed)
+    system = output_system(convex_set)
+    return None if system is None else compile_diagram(system, effort)
+
+
+def no_diagram(convex_set: ConvexSet, effort: float = THOROUGH) -> str | None:
+    """Say why the set has no decision diagram, or return None."""
+    if diagram_of(convex_set, effort):
+        return None
+    convex_set = outputs_owner(convex_set)
+    for block in _factors(convex_set) or ():
+        if reason := no_diagram(block.set, effort):
+            return f"in its factor {block.set._kind.__name__}, {reason}"
+    if (system := output_system(convex_set)) is None:
+        is_known = isinstance(convex_set, Product) or hasattr(convex_set, "_list_outputs")
+        return _TOO_LARGE if is_known else "no constraints define its outputs"
+    system = in_whole_numbers(system)
+    is_real = ~system.integer & (system.lower < system.upper)
+    is_unbounded = np.isinf(system.lower) | np.isinf(system.upper)
+    for columns, fault in ((is_real, "real"), (is_unbounded, "unbounded")):
+        if columns.any():
+            return f"the variable {system.labels.column(int(columns.argmax()))} is {fault}"
+    return _TOO_LARGE
+
+
+@per_set
 def list_outputs(convex_set: ConvexSet, limit: int) -> Floats | None:
     """Return every output as read-only flat rows; None if over `limit`, or too hard to find."""
     convex_set = outputs_owner(convex_set)
     if (vertices := given_vertices(convex_set)) is not None:
         return vertices if len(vertices) <= limit else None
+    effort = QUICK if limit <= _FEW_OUTPUTS else THOROUGH
     limit = min(limit, MAX_LISTED_ENTRIES // max(1, convex_set.size))
-    if factors := _factors(convex_set):
-        outputs = _combinations(factors, convex_set.size, limit)
-    elif own_list := vars(type(convex_set)).get("_list_outputs"):  # A subclass may have others.
-        outputs = own_list(convex_set, limit)
+    if "_list_outputs" in vars(type(convex_set)):
+        outputs = _own_list(convex_set, limit)
     else:
-        system = output_system(convex_set)
-        outputs = None if system is None else list_integer_points(system, limit)
+        diagram = diagram_of(convex_set, effort)
+        outputs = all_outputs(diagram, convex_set.size, limit) if diagram else None
     if outputs is not None:
         outputs.flags.writeable = False
     return outputs
@@ -195,14 +235,19 @@ def _stays_in_cube(system: LinearSystem) -> bool:
     return True
 
 
-def _combinations(factors: Sequence[Block], size: int, limit: int) -> Floats | None:
-    outputs = np.zeros((1, size))
+def _own_list(convex_set: ConvexSet, limit: int) -> Floats | None:
+    """Return the outputs of a set that holds or makes their list. A subclass may have others."""
+    if lister := vars(type(convex_set)).get("_list_outputs"):
+        limit = min(limit, MAX_LISTED_ENTRIES // max(1, convex_set.size))
+        return cast(Floats | None, lister(convex_set, limit))
+    return given_vertices(convex_set)
+
+
+def _product_diagram(factors: Sequence[Block], effort: float) -> Diagram | None:
+    copies: list[tuple[Diagram, Ints]] = []
     for block in factors:
-        choices = list_outputs(block.set, limit)
-        for columns in block.columns:
-            if choices is None or len(outputs) * len(choices) > limit:
-                return None
-            tiled = np.tile(choices, (len(outputs), 1))
-            outputs = np.repeat(outputs, len(choices), axis=0)
-            outputs[:, columns] = tiled
-    return outputs
+        if (diagram := diagram_of(block.set, effort)) is None:
+            return None
+        copies += [(diagram, columns) for columns in block.columns]
+    is_small = sum(len(diagram.nodes) for diagram, _ in copies) <= effort / _NODE_WORK
+    return Diagram.of_product(copies) if is_small else None

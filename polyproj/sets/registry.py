@@ -11,7 +11,9 @@ from polyproj.core.geometry import Geometry, check_geometry
 from polyproj.sets.base import ConvexSet
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-Algorithm = Literal["projection", "argmax", "vjp", "marginals"]
+Algorithm = Literal[
+    "projection", "argmax", "vjp", "marginals", "diagram", "count", "top_k", "sample"
+]
 
 
 class Registered(NamedTuple):
@@ -133,6 +135,17 @@ def register_marginals(set_type: type[ConvexSet]) -> Callable[[Function], Functi
     array([0., 1.])
     """
     return _registering("marginals", set_type)
+
+
+def register_own(algorithm: Algorithm, set_type: type[ConvexSet]) -> Callable[[Function], Function]:
+    """Register what serves a named set better than the diagram of its constraints.
+
+    ``"diagram"``: ``f(set, effort)`` returns a `Diagram`, or None if it would be too large.
+    ``"count"``: ``f(set)`` returns the number of outputs.
+    ``"top_k"``: ``f(set, scores, k)`` returns up to k flat outputs for one example's flat scores.
+    ``"sample"``: ``f(set, scores, rng)`` returns a draw for each example; NaN if it has no output.
+    """
+    return _registering(algorithm, set_type)
 
 
 def register_recognizer(rank: int) -> Callable[[Function], Function]:

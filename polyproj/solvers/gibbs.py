@@ -1,42 +1,23 @@
-"""Exact inference in the distribution p(y) ∝ exp⟨θ, y⟩, where the outputs can be listed."""
+"""Exact inference in the distribution p(y) ∝ exp⟨θ, y⟩ over outputs."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from polyproj.core.arrays import Bools, Floats, Ints
-from polyproj.core.chunks import small_chunks
 from polyproj.core.errors import InfeasibleError, reporting_examples
-from polyproj.core.examples import put
 
 
 class Gibbs(NamedTuple):
     """The distribution for each example.
 
     The log-partition function is ``⟨θ, mode⟩ + surprisal``. Kept in two parts, it survives large
-    scores: the surprisal, −log p(mode), is at most the log of the number of outputs.
+    scores: the mode is a likely output, so that its surprisal, −log p(mode), is small.
     """
 
     marginals: Floats
     mode: Floats
     surprisal: Floats
-
-
-def over_list(outputs: Floats, scores: Floats) -> Gibbs:
-    """Infer over flat outputs."""
-
-    def infer(scores: Floats) -> Gibbs:
-        masked = np.isinf(scores)
-        values = np.where(masked, 0.0, scores) @ outputs.T
-        if masked.any():
-            values[masked @ np.abs(outputs.T) > 0] = -np.inf
-        probabilities, best, surprisal = softmax(values)
-        return Gibbs(probabilities @ outputs, outputs[best], surprisal)
-
-    if len(outputs) == 0:
-        raise InfeasibleError("the set has no outputs: relax its constraints")
-    return in_chunks(infer, scores, len(outputs))
 
 
 def over_one_hots(scores: Floats) -> Gibbs:
@@ -47,15 +28,6 @@ def over_one_hots(scores: Floats) -> Gibbs:
     mode = np.zeros_like(vectors)
     mode[np.arange(len(vectors)), best] = 1.0
     return Gibbs(probabilities, mode, surprisal.reshape(len(scores), -1).sum(axis=1))
-
-
-def in_chunks(infer: Callable[[Floats], Gibbs], scores: Floats, width: int) -> Gibbs:
-    """Infer a few examples at a time, where each needs a work array of about this width."""
-    whole = Gibbs(np.empty_like(scores), np.empty_like(scores), np.empty(len(scores)))
-    for chunk in small_chunks(len(scores), width, at_least=16):
-        with reporting_examples(chunk):
-            put(whole, chunk, infer(scores[chunk]))
-    return whole
 
 
 def softmax(values: Floats) -> tuple[Floats, Ints, Floats]:

@@ -5,15 +5,17 @@ from collections.abc import Callable
 import numpy as np
 
 from polyproj.core.arrays import Floats
+from polyproj.core.diagram import Diagram
 from polyproj.core.geometry import Geometry
 from polyproj.diagnostics.choices import projection_choice
-from polyproj.oracles.marginals import MARGINALS, MOST_LISTED
+from polyproj.oracles.marginals import MARGINALS, Evidence
 from polyproj.oracles.plan import Method, plan
 from polyproj.oracles.projection import project_flat
 from polyproj.sets.base import ConvexSet
-from polyproj.sets.outputs import has_outputs, list_outputs
+from polyproj.sets.outputs import MOST_LISTED, has_outputs, list_outputs
 from polyproj.sets.registry import flat_result, registered, shaped
-from polyproj.solvers.gibbs import Gibbs, over_list
+from polyproj.solvers.diagram.queries import gibbs
+from polyproj.solvers.gibbs import Gibbs
 from polyproj.testing.inputs import mild_inputs
 from polyproj.testing.report import Examiner, distance
 
@@ -53,7 +55,7 @@ def check_marginals(examiner: Examiner, convex_set: ConvexSet, tol: float, seed:
 
     def answers(scores: Floats) -> Floats:
         assert isinstance(method, Method)
-        return _as_columns(method.solve(convex_set, scores)[0], scores)
+        return _as_columns(method.solve(convex_set, Evidence(scores))[0], scores)
 
     found = examiner.answers(answers, inputs)
     allowed = np.abs(found).max(axis=1, initial=1.0)
@@ -64,13 +66,15 @@ def check_marginals(examiner: Examiner, convex_set: ConvexSet, tol: float, seed:
     if not has_outputs(convex_set) or (outputs := list_outputs(convex_set, MOST_LISTED)) is None:
         examiner.note("sums", "the outputs cannot be listed")
         return
-    excess = distance(found, _as_columns(over_list(outputs, inputs.scores), inputs.scores))
+    excess = distance(
+        found, _as_columns(gibbs(Diagram.of_list(outputs), inputs.scores, None), inputs.scores)
+    )
     examiner.require("sums", inputs, excess, tol * allowed, "they differ from a plain sum by")
 
 
-def _as_columns(gibbs: Gibbs, scores: Floats) -> Floats:
+def _as_columns(found: Gibbs, scores: Floats) -> Floats:
     """Return the log-partition function, and then the marginals."""
-    return np.column_stack([np.vecdot(scores, gibbs.mode) + gibbs.surprisal, gibbs.marginals])
+    return np.column_stack([np.vecdot(scores, found.mode) + found.surprisal, found.marginals])
 
 
 def _slopes(function: Callable[[Floats], Floats], scores: Floats, vector: Floats) -> list[Floats]:

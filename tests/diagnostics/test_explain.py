@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 import polyproj as pp
-from polyproj.diagnostics.unimodular import unimodular_structure
+from polyproj.solvers.linear.unimodular import unimodular_structure
 from tests.diagnostics import sets
 
 

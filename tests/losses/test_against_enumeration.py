@@ -83,7 +83,7 @@ def test_crf_names_the_row_that_a_mask_empties(name):
 
 def test_intractable_crf_points_to_the_projection_loss():
     with pytest.raises(pp.InputError, match=r"intractable.*ProjectionLoss"):
-        pp.CRFLoss(pp.Birkhoff(12))
+        pp.CRFLoss(pp.Birkhoff(60))
 
 
 def test_crf_does_not_take_continuous_variables_for_labels():

@@ -137,7 +137,7 @@ def test_missing_labels_with_no_completion():
     with pytest.raises(pp.OutsideSetError, match="row 2"):
         pp.ProjectionLoss(pp.Simplex(3))(np.zeros((3, 3)), Y)
     with pytest.raises(pp.InputError, match=r"row 1: .*only the projection loss"):
-        pp.CRFLoss(pp.Simplex(3))(np.zeros((3, 3)), Y)
+        pp.HingeLoss(pp.Simplex(3))(np.zeros((3, 3)), Y)
 
 
 def test_an_outside_target_names_the_rules_of_factors_and_of_auxiliary_variables():

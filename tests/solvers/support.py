@@ -6,6 +6,8 @@ from fractions import Fraction
 import numpy as np
 
 import polyproj as pp
+from polyproj.oracles.argmax_methods import ARGMAX, Objective
+from polyproj.oracles.plan import run
 from polyproj.solvers.linear.batch import maximize_batch
 from polyproj.solvers.linear.program import LinearProgram
 
@@ -40,6 +42,12 @@ def by_batch(polytope, scores):
     """Maximise with the compiled search and then HiGHS, also where the outputs are few."""
     scores = np.reshape(scores, (1, -1)).astype(float)
     return maximize_batch(polytope._linear_system(), scores, relax=False, time_limit=None)[0][0]
+
+
+def by_diagram(polytope, scores):
+    """Maximise as on a set whose outputs are too many to list: by its diagram, then the solver."""
+    objective = Objective(np.reshape(scores, (1, -1)).astype(float))
+    return run(ARGMAX, polytope, objective, False, ("diagram", "solver")).outputs[0]
 
 
 def large_set(size=40, seed=0):

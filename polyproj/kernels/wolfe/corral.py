@@ -1,13 +1,17 @@
-"""The vertices of one row, and the triangular factor of their edges.
+"""The vertices of one example, and the triangular factor of their edges.
 
-Edge i runs from vertex 0 to vertex i, so index 0 of `factor` and `gains` is unused. The target
-enters only through the gains, so that its large entries cannot swallow the point's small ones.
+Edge i runs from vertex 0, the base, to vertex i, so index 0 of the edges' arrays is unused. Only
+the entries in which the two differ are held. The target enters only through the gains, so that its
+large entries cannot swallow the point's small ones.
 """
 
 import math
 from typing import NamedTuple
 
-from polyproj.core.arrays import Floats
+import numpy as np
+from numpy.typing import NDArray
+
+from polyproj.core.arrays import Floats, Ints
 from polyproj.kernels.jit import inlined, routine, vector_routine
 from polyproj.kernels.vectors import add_multiple, copy, dot, fill, rounding_error
 
@@ -15,43 +19,60 @@ _FLATTEST = 1e-11  # A vertex is taken to stand at least this far off the others
 
 
 class Corral(NamedTuple):
-    """The arrays of one row; or of a batch, with one more axis in front."""
+    """The arrays of one example; or of a batch, with one more axis in front."""
 
     target: Floats
     metric: Floats
     point: Floats
-    vertices: Floats
+    base: Floats
     weights: Floats
     gains: Floats  # ⟨metric·target, edge⟩
+    lengths: Ints  # The number of entries of each edge,
+    entries: NDArray[np.uint32]  # which they are,
+    values: Floats  # the vertex's values there,
+    steps: Floats  # and those less the base's.
     factor: Floats  # Lower triangular; times its transpose, the edges' inner products.
 
 
-@vector_routine
+@routine
+def set_edge(corral: Corral, i: int, vertex: Floats) -> None:
+    """Make a flat output vertex i."""
+    length = 0
+    for j in range(len(vertex)):
+        if vertex[j] != corral.base[j]:
+            corral.entries[i, length], corral.values[i, length] = j, vertex[j]
+            corral.steps[i, length] = vertex[j] - corral.base[j]
+            length += 1
+    corral.lengths[i] = length
+    set_gain(corral, i)
+
+
+@inlined
 def along_edge(corral: Corral, i: int, vector: Floats) -> float:
     """Return the inner product, in the metric, of edge i and a vector."""
-    vertex, base, result = corral.vertices[i], corral.vertices[0], 0.0
-    for j in range(len(vector)):
-        result += (vertex[j] - base[j]) * (corral.metric[j] * vector[j])
+    result = 0.0
+    for at in range(corral.lengths[i]):
+        j = corral.entries[i, at]
+        result += corral.steps[i, at] * (corral.metric[j] * vector[j])
     return result
 
 
-@routine
+@inlined
 def add_edge(corral: Corral, i: int, multiple: float, vector: Floats) -> None:
     """Add a multiple of edge i to a vector."""
-    vertex, base = corral.vertices[i], corral.vertices[0]
-    for j in range(len(vector)):
-        vector[j] += multiple * (vertex[j] - base[j])
+    for at in range(corral.lengths[i]):
+        vector[corral.entries[i, at]] += multiple * corral.steps[i, at]
 
 
 @routine
 def set_gain(corral: Corral, i: int) -> None:
     """Compute the gain of edge i, in a compensated sum."""
-    vertex, base, result, lost = corral.vertices[i], corral.vertices[0], 0.0, 0.0
-    for j in range(len(base)):
-        if vertex[j] != base[j]:
-            term = (vertex[j] - base[j]) * corral.metric[j] * corral.target[j]
-            lost += rounding_error(result, term)
-            result += term
+    result = lost = 0.0
+    for at in range(corral.lengths[i]):
+        j = corral.entries[i, at]
+        term = corral.steps[i, at] * corral.metric[j] * corral.target[j]
+        lost += rounding_error(result, term)
+        result += term
     corral.gains[i] = result + lost
 
 
@@ -96,13 +117,16 @@ def extend(corral: Corral, count: int, shares: Floats, remainder: Floats) -> Non
 def remove(corral: Corral, count: int, index: int) -> None:
     """Drop one of `count` vertices, and make the factor triangular again by plane rotations."""
     factor, first = corral.factor, max(index, 1)
-    if index == 0:  # Vertex 1 becomes the base.
-        for i in range(2, count):
-            factor[i, 1] -= factor[1, 1]
-    for i in range(index, count - 1):
-        copy(corral.vertices[i + 1], corral.vertices[i])
+    if index == 0:
+        _rebase(corral, count)
+    for i in range(first, count - 1):
+        corral.lengths[i], corral.gains[i] = corral.lengths[i + 1], corral.gains[i + 1]
+        for at in range(corral.lengths[i]):
+            corral.entries[i, at] = corral.entries[i + 1, at]
+        copy(corral.values[i + 1, : corral.lengths[i]], corral.values[i])
+        copy(corral.steps[i + 1, : corral.lengths[i]], corral.steps[i])
         copy(factor[i + 1, : i + 2], factor[i])
-        corral.weights[i], corral.gains[i] = corral.weights[i + 1], corral.gains[i + 1]
+    copy(corral.weights[index + 1 : count], corral.weights[index:])
     for i in range(first, count - 1):
         length = math.hypot(factor[i, i], factor[i, i + 1])
         cosine, sine = factor[i, i] / length, factor[i, i + 1] / length
@@ -110,11 +134,26 @@ def remove(corral: Corral, count: int, index: int) -> None:
             left, right = factor[k, i], factor[k, i + 1]
             factor[k, i] = cosine * left + sine * right
             factor[k, i + 1] = cosine * right - sine * left
-        if index == 0:
-            set_gain(corral, i)
 
 
-@inlined
+@routine
+def _rebase(corral: Corral, count: int) -> None:
+    """Measure the edges from vertex 1, which becomes the base. The point serves as work space."""
+    base, vertex = corral.base, corral.point
+    for i in range(2, count):
+        corral.factor[i, 1] -= corral.factor[1, 1]
+    for at in range(corral.lengths[1]):  # The two swap places.
+        j = corral.entries[1, at]
+        base[j], corral.values[1, at] = corral.values[1, at], base[j]
+    for i in range(2, count):
+        copy(base, vertex)
+        for edge in (1, i):
+            for at in range(corral.lengths[edge]):
+                vertex[corral.entries[edge, at]] = corral.values[edge, at]
+        set_edge(corral, i, vertex)
+
+
+@vector_routine
 def _length(corral: Corral, vector: Floats) -> float:
     result = 0.0
     for j in range(len(vector)):

@@ -1,9 +1,13 @@
 """The steps of Wolfe's algorithm, on a batch."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from polyproj.core.arrays import EPSILON, Bools, Floats, Ints
-from polyproj.kernels.jit import inlined, kernel, routine
+from polyproj.core.diagram import Diagram
+from polyproj.kernels.diagram.passes import best_path
+from polyproj.kernels.jit import inlined, kernel, routine, spliced, vector_routine
 from polyproj.kernels.vectors import copy, larger, largest_magnitude, smaller, total
 from polyproj.kernels.wolfe.corral import (
     Corral,
@@ -11,66 +15,130 @@ from polyproj.kernels.wolfe.corral import (
     along_edge,
     extend,
     remove,
+    set_edge,
     set_gain,
     solve_backward,
     solve_forward,
 )
 
+# An example starts with any affinely independent vertices, or none. Then its vector holds in turn
+# the direction for which it wants the best vertex, and that vertex.
+STARTING, ASKING, OFFERED, DONE = range(4)
+
 _SETTLED = 1e-9  # A step of the weights this short needs no refinement.
 _MAX_REFINEMENTS = 2
 _ARGMAX_SLACK = 1e-6  # An integer solver's answer may fall this far short, relatively.
+_MODERATE = 1e5  # Up to sums of this size, a longest path in plain arithmetic is exact enough.
+_MOST_ROUNDS = 100  # In one call, so that Ctrl-C is heard.
 
 
-@kernel
-def restart(batch: Corral, counts: Ints, rows: Ints) -> None:
-    """Turn any affinely independent vertices and weights into a corral for each row's target."""
-    steps, vector = np.empty(batch.weights.shape[1]), np.empty(batch.point.shape[1])
-    for row in rows:
-        corral = _one_row(batch, row)
-        for i in range(1, counts[row]):
-            set_gain(corral, i)
-            extend(corral, i, steps, vector)
-        counts[row] = _descend(corral, counts[row], steps)
+class Progress(NamedTuple):
+    """Where each example stands."""
+
+    stages: Ints
+    vectors: Floats
+    counts: Ints  # Of its vertices.
+    widths: Ints  # The most entries that one of its edges can have.
+    gaps: Floats
+    zeroed: Bools
 
 
 @kernel
 def advance(
-    batch: Corral, counts: Ints, rows: Ints, offered: Floats, tol: float, gaps: Floats, done: Bools
+    batch: Corral, progress: Progress, examples: Ints, diagram: Diagram, centre: float, tol: float
 ) -> None:
-    """Offer each row its best vertex. A row that gains nothing is done, and its gap is final."""
-    steps, vector = np.empty(batch.weights.shape[1]), np.empty(batch.point.shape[1])
-    for position in range(len(rows)):
-        row = rows[position]
-        corral, count = _one_row(batch, row), counts[row]
-        copy(offered[position], corral.vertices[count])
-        set_gain(corral, count)
-        gap, worthwhile = _gap(corral, count, tol)
-        gaps[row], done[row] = gap, True
-        if worthwhile and count <= len(vector) + 1:
-            extend(corral, count, steps, vector)
-            corral.weights[count] = 0.0
-            counts[row] = _descend(corral, count + 1, steps)
-            # The new vertex always stays, unless only rounding spoke for it.
-            done[row] = _differ(corral.vertices[counts[row] - 1], offered[position])
-        if done[row]:
-            _clip(corral, counts[row])
+    """Take each example on until it is done, needs more room, or asks what the diagram cannot say.
+
+    The first vertex is the best for the target less `centre`.
+    """
+    stages, vectors, counts, widths, gaps, zeroed = progress
+    size, room = vectors.shape[1], batch.weights.shape[1]
+    moves, spare = np.empty(room), np.empty((2, size))
+    gains, best = np.empty(len(diagram.values)), np.empty(len(diagram.nodes))
+    for e in examples:
+        corral, vector = _one_example(batch, e), vectors[e]
+        for _ in range(_MOST_ROUNDS):
+            if stages[e] == STARTING:
+                counts[e] = _restart(corral, counts[e], moves, spare[0])
+            else:
+                widths[e] = max(widths[e], min(size, 2 * _count_nonzero(vector)))
+                if counts[e] == room or widths[e] > corral.entries.shape[1]:
+                    break
+                counts[e], gaps[e], is_done = _offer(
+                    corral, counts[e], vector, tol, moves, spare[0]
+                )
+                if is_done:
+                    stages[e] = DONE
+                    _clip(corral, counts[e], spare[0], spare[1])
+                    break
+            _direction(corral, counts[e], centre, zeroed[e], spare[0])
+            stages[e] = OFFERED
+            if not best_path(diagram, spare[0], gains, best, vector)[1] <= _MODERATE:
+                stages[e] = ASKING
+                copy(spare[0], vector)
+                break
 
 
 @kernel
-def _one_row(batch: Corral, row: int) -> Corral:
+def _one_example(batch: Corral, e: int) -> Corral:
     return Corral(
-        batch.target[row],
-        batch.metric[row],
-        batch.point[row],
-        batch.vertices[row],
-        batch.weights[row],
-        batch.gains[row],
-        batch.factor[row],
+        batch.target[e],
+        batch.metric[e],
+        batch.point[e],
+        batch.base[e],
+        batch.weights[e],
+        batch.gains[e],
+        batch.lengths[e],
+        batch.entries[e],
+        batch.values[e],
+        batch.steps[e],
+        batch.factor[e],
     )
 
 
+@spliced
+def _restart(corral: Corral, count: int, moves: Floats, spare: Floats) -> int:
+    """Turn the vertices and weights into a corral for the target, and count those that stay."""
+    if count == 0:
+        return 0
+    for i in range(1, count):
+        set_gain(corral, i)
+        extend(corral, i, moves, spare)
+    _place(corral, count)
+    return _descend(corral, count, moves)[0]
+
+
+@spliced
+def _offer(
+    corral: Corral, count: int, vertex: Floats, tol: float, moves: Floats, spare: Floats
+) -> tuple[int, float, bool]:
+    """Take in a vertex. Return the new count, the gap, and whether nothing was gained."""
+    if count == 0:
+        copy(vertex, corral.base)
+        copy(vertex, corral.point)
+        corral.weights[0], corral.lengths[0] = 1.0, 0
+        return 1, np.inf, False
+    set_edge(corral, count, vertex)
+    gap, worthwhile = _gap(corral, count, vertex, tol)
+    if not worthwhile or count > len(vertex) + 1:
+        return count, gap, True
+    extend(corral, count, moves, spare)
+    corral.weights[count] = 0.0
+    count, has_stayed = _descend(corral, count + 1, moves)
+    return count, gap, not has_stayed  # It always does, unless only rounding spoke for it.
+
+
 @routine
-def _gap(corral: Corral, count: int, tol: float) -> tuple[float, bool]:
+def _direction(corral: Corral, count: int, centre: float, zeroed: Bools, out: Floats) -> None:
+    # An exact integer solver would work hard to honour what is only rounding error.
+    noise = 16 * EPSILON * largest_magnitude(corral.point) if count else 0.0
+    for j in range(len(out)):
+        residual = corral.target[j] - (corral.point[j] if count else centre)
+        out[j] = -np.inf if zeroed[j] else corral.metric[j] * residual * (abs(residual) > noise)
+
+
+@routine
+def _gap(corral: Corral, count: int, vertex: Floats, tol: float) -> tuple[float, bool]:
     """Return the duality gap beyond rounding, and whether vertex `count` is worth taking in."""
     current = best = 0.0
     for i in range(1, count):
@@ -78,15 +146,7 @@ def _gap(corral: Corral, count: int, tol: float) -> tuple[float, bool]:
         current += corral.weights[i] * slope
         best = max(best, slope)
     offered = corral.gains[count] - along_edge(corral, count, corral.point)
-    of_point = of_target = of_residual = squared = 0.0
-    for j in range(len(corral.point)):
-        new, base, point = corral.vertices[count, j], corral.vertices[0, j], corral.point[j]
-        reach = corral.metric[j] * (abs(new - base) + abs(point - base))
-        of_point += reach * (abs(point) + abs(base))
-        # Vertices that were computed are rounded themselves, however close they lie.
-        of_target += (reach + (new != base) * corral.metric[j] * abs(new)) * abs(corral.target[j])
-        of_residual += reach * abs(corral.target[j] - point)
-        squared += (new - point) ** 2
+    of_point, of_target, of_residual, squared = _sizes(corral, vertex)
     rounding = 16 * EPSILON * (of_point + of_target)
     if offered - current < -rounding - _ARGMAX_SLACK * max(of_residual, of_point):
         return np.inf, False  # The point beats the "best" vertex: the argmax is wrong.
@@ -94,58 +154,78 @@ def _gap(corral: Corral, count: int, tol: float) -> tuple[float, bool]:
     return max(max(offered, best) - current - rounding, 0.0), worthwhile
 
 
+@vector_routine
+def _sizes(corral: Corral, vertex: Floats) -> tuple[float, float, float, float]:
+    """Return the sizes of the terms in the gap, and the squared distance from the point."""
+    of_point = of_target = of_residual = squared = 0.0
+    for j in range(len(vertex)):
+        new, base, point = vertex[j], corral.base[j], corral.point[j]
+        reach = corral.metric[j] * (abs(new - base) + abs(point - base))
+        of_point += reach * (abs(point) + abs(base))
+        # Vertices that were computed are rounded themselves, however close they lie.
+        of_target += (reach + (new != base) * corral.metric[j] * abs(new)) * abs(corral.target[j])
+        of_residual += reach * abs(corral.target[j] - point)
+        squared += (new - point) * (new - point)
+    return of_point, of_target, of_residual, squared
+
+
 @routine
-def _descend(corral: Corral, count: int, steps: Floats) -> int:
-    """Move towards the affine hull's nearest point, dropping vertices that block the way."""
-    weights, refinements = corral.weights, 0
-    _place(corral, count)
+def _descend(corral: Corral, count: int, moves: Floats) -> tuple[int, bool]:
+    """Move towards the affine hull's nearest point, dropping vertices that block the way.
+
+    Return how many are left, and whether the last is among them.
+    """
+    weights, refinements, has_stayed = corral.weights, 0, True
     while count > 1 and refinements <= _MAX_REFINEMENTS:
         for i in range(1, count):
-            steps[i] = corral.gains[i] - along_edge(corral, i, corral.point)
-        solve_forward(corral.factor, count, steps)
-        solve_backward(corral.factor, count, steps)
-        steps[0] = -total(steps[1:count])
-        length, blocking = 1.0, -1
+            moves[i] = corral.gains[i] - along_edge(corral, i, corral.point)
+        solve_forward(corral.factor, count, moves)
+        solve_backward(corral.factor, count, moves)
+        moves[0] = -total(moves[1:count])
+        length, blocking = 1.0, count
         for i in range(count):
-            if steps[i] < 0.0 and weights[i] <= -length * steps[i]:
-                length, blocking = weights[i] / -steps[i], i
+            if moves[i] < 0.0 and weights[i] <= -length * moves[i]:
+                length, blocking = weights[i] / -moves[i], i
         for i in range(count):
-            weights[i] = max(weights[i] + length * steps[i], 0.0)
-        if blocking >= 0:
+            weights[i] = max(weights[i] + length * moves[i], 0.0)
+        if blocking < count:
             remove(corral, count, blocking)
             count, refinements = count - 1, 0
-        elif largest_magnitude(steps[:count]) > _SETTLED:
+            has_stayed &= blocking < count
+        elif largest_magnitude(moves[:count]) > _SETTLED:
             refinements += 1
         else:
             refinements = _MAX_REFINEMENTS + 1
         _place(corral, count)
-    return count
+    return count, has_stayed
 
 
 @routine
 def _place(corral: Corral, count: int) -> None:
     """Scale the weights to a sum of 1, and put the point at their average."""
     mass = total(corral.weights[:count])
-    copy(corral.vertices[0], corral.point)
+    copy(corral.base, corral.point)
     for i in range(count):
         corral.weights[i] /= mass
         add_edge(corral, i, corral.weights[i], corral.point)
 
 
 @routine
-def _clip(corral: Corral, count: int) -> None:
+def _clip(corral: Corral, count: int, lowest: Floats, highest: Floats) -> None:
     """Keep rounding from carrying an entry beyond the vertices' own, such as below 0."""
-    for j in range(len(corral.point)):
-        lowest = highest = corral.vertices[0, j]
-        for i in range(1, count):
-            lowest = smaller(lowest, corral.vertices[i, j])
-            highest = larger(highest, corral.vertices[i, j])
-        corral.point[j] = min(max(corral.point[j], lowest), highest)
+    copy(corral.base, lowest)
+    copy(corral.base, highest)
+    for i in range(1, count):
+        for at in range(corral.lengths[i]):
+            j, value = corral.entries[i, at], corral.values[i, at]
+            lowest[j], highest[j] = smaller(lowest[j], value), larger(highest[j], value)
+    for j in range(len(lowest)):
+        corral.point[j] = min(max(corral.point[j], lowest[j]), highest[j])
 
 
 @inlined
-def _differ(left: Floats, right: Floats) -> bool:
+def _count_nonzero(values: Floats) -> int:
     count = 0
-    for j in range(len(left)):
-        count += left[j] != right[j]
-    return count > 0
+    for j in range(len(values)):
+        count += values[j] != 0
+    return count

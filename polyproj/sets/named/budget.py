@@ -1,15 +1,15 @@
 """The hull of the label sets whose size is within bounds."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
 from numbers import Real
 from typing import Any
 
-import numpy as np
-
 from polyproj import kernels
 from polyproj.core.arrays import Bools, Floats, as_scalar
 from polyproj.core.chunks import run_kernel
+from polyproj.core.diagram import Diagram
 from polyproj.core.errors import InfeasibleError, InputError
 from polyproj.core.geometry import GEOMETRIES
 from polyproj.dsl.axes import AxisLike, as_declared, read_axis
@@ -20,14 +20,16 @@ from polyproj.sets.naming import NamedPolytope
 from polyproj.sets.registry import (
     Match,
     register_argmax,
-    register_marginals,
+    register_own,
     register_projection,
     register_recognizer,
     register_vjp,
 )
-from polyproj.solvers.gibbs import Gibbs, in_chunks, require_some_output
+from polyproj.solvers.diagram.compiling import QUICK, compile_diagram
 from polyproj.solvers.structure.canonical import Canonical
 from polyproj.solvers.structure.runs import alike
+
+_MOST_NODES = 1 << 25
 
 
 class Budget(NamedPolytope):
@@ -98,40 +100,16 @@ def _argmax(budget: Budget, scores: Floats) -> Floats:
     return run_kernel(kernels.budget.maximize, (scores,), budget.size, budget.lower, budget.upper)
 
 
-@register_marginals(Budget)
-def _infer(budget: Budget, scores: Floats) -> Gibbs:
-    require_some_output(np.isfinite(scores).sum(axis=1) >= budget.lower)
-    table_width = (budget.size + 1) * (budget.upper + 1)
-    return in_chunks(partial(_count_chain, budget.lower, budget.upper), scores, table_width)
+@register_own("diagram", Budget)
+def _diagram(budget: Budget, effort: float) -> Diagram | None:
+    """Compile it past the usual limit, as its size is known: a node for each running count."""
+    fits = effort > QUICK and budget.size * (budget.upper + 1) <= _MOST_NODES
+    return compile_diagram(budget._linear_system(), math.inf if fits else effort)
 
 
-def _count_chain(lower: int, upper: int, scores: Floats) -> Gibbs:
-    """Run forward-backward on the running count of labels, in log weights relative to the mode."""
-    n, n_labels = scores.shape
-    order = np.argsort(-scores, axis=1, kind="stable")
-    n_positive = (scores > 0).sum(axis=1)
-    count = np.clip(n_positive, lower, upper)
-    mode = np.argsort(order, axis=1) < count[:, None]
-    # Where a bound binds, moving the last chosen score to 0 leaves no log weight above 0.
-    last = scores[np.arange(n), order[np.arange(n), np.maximum(count - 1, 0)]]
-    shift = np.where(count == n_positive, 0.0, last)
-    shifted = scores - shift[:, None]
-    on, off = np.where(mode, 0.0, shifted).T, np.where(mode, -shifted, 0.0).T
-
-    backward = np.full((n_labels + 1, upper + 2, n), -np.inf)
-    backward[-1, lower:-1] = shift * (np.arange(lower, upper + 1)[:, None] - count)
-    for j in reversed(range(n_labels)):
-        backward[j, :-1] = np.logaddexp(backward[j + 1, :-1] + off[j], backward[j + 1, 1:] + on[j])
-    # Forwards, the probabilities of the counts need no logarithms.
-    marginals, reach = np.empty_like(scores), np.zeros((upper + 1, n))
-    reach[0] = 1.0
-    for j in range(n_labels):
-        total = np.where(np.isinf(backward[j, :-1]), 0.0, backward[j, :-1])
-        taken = reach * np.exp(np.minimum(backward[j + 1, 1:] + on[j] - total, 0.0))
-        marginals[:, j] = np.minimum(taken.sum(axis=0), 1.0)
-        reach -= taken
-        reach[1:] += taken[:-1]
-    return Gibbs(marginals, mode.astype(np.float64), backward[0, 0])
+@register_own("count", Budget)
+def _count(budget: Budget) -> int:
+    return sum(math.comb(budget.size, size) for size in range(budget.lower, budget.upper + 1))
 
 
 @register_recognizer(rank=4)

@@ -13,6 +13,8 @@ _ROUNDING = 8 * EPSILON  # What a coefficient may have lost on its way here, rel
 _TIGHTENING_ROUNDS = 20
 _INEXACT = 2.0**53
 _UNDER_A_STEP = 0.25
+_DECIMAL_STEPS = (1.0, 0.1, 0.01, 0.001, 0.0001)
+_MOST_STEPS = 2.0**30
 
 
 class Checker:
@@ -83,6 +85,20 @@ def coefficient_range(system: LinearSystem) -> tuple[Floats, Floats]:
     smallest[used] = np.minimum.reduceat(sizes, starts)
     largest[used] = np.maximum.reduceat(sizes, starts)
     return smallest, largest
+
+
+def common_steps(system: LinearSystem) -> Floats:
+    """Return a step of which each row's coefficients are multiples, such as a cent; else NaN."""
+    found, rows = np.full(system.n_rows, np.nan), system.entry_rows
+    for step in (coefficient_range(system)[0], *np.outer(_DECIMAL_STEPS, np.ones(system.n_rows))):
+        with np.errstate(over="ignore", invalid="ignore"):
+            steps = np.abs(system.matrix.data) / step[rows]
+            is_whole = (np.abs(steps - np.rint(steps)) <= 4 * EPSILON * steps) & (
+                steps < _MOST_STEPS
+            )
+        is_even = np.bincount(rows, ~is_whole, system.n_rows) == 0
+        found = np.where(np.isnan(found) & is_even, step, found)
+    return found
 
 
 def relaxed(system: LinearSystem) -> LinearSystem:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from polyproj.core.arrays import EPSILON, Bools, Floats
+from polyproj.core.arrays import Bools, Floats
 from polyproj.core.chunks import run_chunks
 from polyproj.core.limits import Limits
 from polyproj.dsl.system import LinearSystem
@@ -13,6 +13,7 @@ from polyproj.solvers.linear.checks import (
     Checker,
     Lattice,
     coefficient_range,
+    common_steps,
     implied_bounds,
     sum_rounding,
 )
@@ -27,7 +28,6 @@ _WORK_PER_SECOND = 1 << 30
 
 _MIN_COST, _MAX_COST = 1e-200, 1e200  # Within these, no product leaves the range of floats.
 MAX_BOUND = 2.0**20  # On the size of a variable.
-_DECIMAL_STEPS = (1.0, 0.1, 0.01, 0.001, 0.0001)
 _MAX_DOUBT = 0.25  # In steps.
 
 
@@ -148,14 +148,12 @@ class ScaledRows:
     """
 
     def __init__(self, system: LinearSystem) -> None:
-        smallest, largest = coefficient_range(system)
-        self._is_exact = np.zeros(system.n_rows, dtype=bool)
-        self._step, self._doubt = np.ones(system.n_rows), np.zeros(system.n_rows)
-        for step in (smallest, *(np.full(system.n_rows, size) for size in _DECIMAL_STEPS)):
-            doubt = _doubt(system, step)
-            found = ~self._is_exact & (doubt < _MAX_DOUBT)
-            self._step[found], self._doubt[found] = step[found], doubt[found]
-            self._is_exact |= found
+        step, largest = common_steps(system), coefficient_range(system)[1]
+        sizes = abs(system.matrix) @ np.where(system.integer, 1.0, np.inf) / step
+        # How far a row's checked sum may be from a whole count of steps.
+        doubt = 3 * sum_rounding(system) * MAX_BOUND * sizes
+        self._is_exact = doubt < _MAX_DOUBT
+        self._step, self._doubt = np.where(self._is_exact, [step, doubt], [[1.0], [0.0]])
         self._exponent = -np.rint(np.log2(largest / self._step)).astype(np.int32)
         rows = system.entry_rows
         steps = system.matrix.data / self._step[rows]
@@ -168,14 +166,3 @@ class ScaledRows:
         with np.errstate(over="ignore"):  # Such a limit is out of every point's reach.
             steps = np.where(self._is_exact, np.floor(limits / self._step + self._doubt), limits)
             return np.asarray(np.ldexp(steps, self._exponent))
-
-
-def _doubt(system: LinearSystem, step: Floats) -> Floats:
-    """Bound how far a row's checked sum is from a whole count of steps; inf if there is none."""
-    rows = system.entry_rows
-    with np.errstate(over="ignore", invalid="ignore"):
-        steps = np.abs(system.matrix.data) / step[rows]
-        is_whole = np.abs(steps - np.rint(steps)) <= 4 * EPSILON * steps
-        is_whole &= system.integer[system.matrix.indices]
-        size = np.bincount(rows, np.where(is_whole, steps, np.inf), system.n_rows)
-        return np.asarray(3 * sum_rounding(system) * MAX_BOUND * size)

@@ -12,13 +12,14 @@ from polyproj.core.arrays import Bools, Floats, Ints
 from polyproj.core.errors import InfeasibleError, UnboundedError
 from polyproj.dsl.system import LinearSystem
 from polyproj.solvers.linear.branching import Box, CheckedSearch
-from polyproj.solvers.linear.checks import relaxed
+from polyproj.solvers.linear.checks import Checker, relaxed, rounded_inwards
 from polyproj.solvers.linear.highs import Answer, OutOfTimeError
 from polyproj.solvers.linear.scales import OUT_OF_SIGHT, top_tier
 
 _DOMINANT = 2.0**12  # A cost this far over the others is usually as good as infinite.
 _MAX_TIERS = 2
 _TIED = 1e-9
+_CHECKED_ENTRIES = 1 << 20
 
 _Tier = tuple[float, Floats]
 
@@ -66,6 +67,18 @@ class LinearProgram:
     @cached_property
     def _relaxed_search(self) -> CheckedSearch:
         return CheckedSearch(relaxed(self._system))
+
+
+def are_outputs(system: LinearSystem, points: Floats) -> Bools:
+    """Check points exactly; a solver supplies the auxiliary columns where they are missing."""
+    if points.shape[1] < system.n_columns:
+        integer, program = system.integer[: system.size], LinearProgram(system)
+        distinct, copies = np.unique(points, axis=0, return_inverse=True)
+        fits = [(y == np.rint(y))[integer].all() and program.completes(y) for y in distinct]
+        return np.array(fits, dtype=bool)[copies]
+    checker = Checker(rounded_inwards(system))
+    n_chunks = 1 + len(points) * (system.n_rows + system.n_columns) // _CHECKED_ENTRIES
+    return np.concatenate([checker.accepts(chunk) for chunk in np.array_split(points, n_chunks)])
 
 
 def masked_box(system: LinearSystem, zeroed: Bools | None) -> Box:

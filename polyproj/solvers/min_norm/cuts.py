@@ -24,7 +24,7 @@ def best_average(oracle: Oracle, scores: Floats) -> Floats:
     gains = np.where(masked, 0.0, scores)
     gains /= np.abs(gains).max() or 1.0
     fixed = np.where(masked, 0.0, np.nan)
-    vertices = nearest(oracle, gains[None], fixed[None], _TOL, None)[2].vertices
+    vertices, _ = next(nearest(oracle, gains[None], fixed[None], _TOL, None)[2].mixtures())
     for _ in range(_ROUNDS_PER_ENTRY * int(cut.sum())):
         weights, prices = _best_weights(vertices, gains, cut)
         direction = gains - prices

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from polyproj.core.arrays import EPSILON, Bools, Floats
+from polyproj.core.diagram import Diagram
 from polyproj.core.errors import InputError, reporting_examples
 
 _PROBE_ENTRIES = 1 << 20
@@ -23,6 +24,8 @@ class Oracle:
     is_binary : bool
         Whether all outputs are 0/1.
     known_nonnegative : ndarray of bool, of shape (size,)
+    diagram : Diagram or None
+        Of the outputs, if its longest path is how `argmax` finds them.
     identity : object
         Marks the warm starts that are this hull's, and can be pickled with them.
     """
@@ -31,6 +34,7 @@ class Oracle:
     argmax: Callable[[Floats], Floats]
     is_binary: bool
     known_nonnegative: Bools
+    diagram: Diagram | None = None
     identity: object = field(default_factory=object)
 
     @property

@@ -1,39 +1,52 @@
-"""Wolfe's algorithm on a batch: one call to the argmax per round, for all unfinished rows."""
+"""Wolfe's algorithm on a batch: one call to the argmax per round, for all that still ask."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from polyproj.core.arrays import EPSILON, Bools, Floats, Ints
+from polyproj.core.arrays import Bools, Floats, Ints
 from polyproj.core.chunks import run_chunks
+from polyproj.core.diagram import NOWHERE, Diagram
 from polyproj.core.errors import reporting_examples
 from polyproj.kernels.wolfe.corral import Corral
-from polyproj.kernels.wolfe.rounds import advance, restart
+from polyproj.kernels.wolfe.rounds import ASKING, DONE, OFFERED, STARTING, Progress, advance
 from polyproj.solvers.min_norm.oracle import Oracle
 from polyproj.solvers.newton import LEAST_WORK
 
 _PART_ENTRIES = 1 << 24
 _USUAL_VERTICES = 128
-_SPARE_SLOTS = 8
-_NOISE = 16 * EPSILON
+_SPARE = 16
+_NO_DIAGRAM = Diagram.of([], [], [], NOWHERE)
 _MIN_ROUNDS, _ROUNDS_PER_ENTRY = 2000, 100
-_PASSES, _ROUND_WORK = 8.0, 1e5  # In a round: over a row's vertices, and in Python and the argmax.
+_PASSES, _ROUND_WORK = 8.0, 1e5  # In a round: over the vertices, and in Python and the argmax.
 
 
-@dataclass(frozen=True)
-class Supports:
-    """The vertices that each row averages, and their weights: `counts[i]` of them for row i."""
+class Supports(NamedTuple):
+    """The vertices that each example averages: `counts` of them, held as in a `Corral`."""
 
-    vertices: Floats
-    weights: Floats
     counts: Ints
+    widths: Ints
+    base: Floats
+    weights: Floats
+    lengths: Ints
+    entries: NDArray[np.uint32]
+    values: Floats
+
+    def mixtures(self) -> Iterator[tuple[Floats, Floats]]:
+        """Yield the flat vertices of each example, and their weights."""
+        for base, count, end in zip(self.base, self.counts, np.cumsum(self.counts), strict=True):
+            own, vertices = slice(end - count, end), np.tile(base, (count, 1))
+            used = np.arange(self.entries.shape[1]) < self.lengths[own, None]
+            vertices[np.nonzero(used)[0], self.entries[own][used]] = self.values[own][used]
+            yield vertices, self.weights[own]
 
 
-def parts(n_rows: int, size: int) -> list[slice]:
+def parts(n: int, size: int) -> list[slice]:
     """Cut a batch into parts whose vertices fit in memory."""
     step = max(1, _PART_ENTRIES // max(1, size * min(size + 2, _USUAL_VERTICES)))
-    return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+    return [slice(start, min(start + step, n)) for start in range(0, n, step)]
 
 
 class Search:
@@ -60,89 +73,94 @@ class Search:
     ) -> None:
         oracle.require_maximizer()
         n, size = target.shape
-        self._oracle, self._zeroed = oracle, zeroed
-        self._allowance, self._spent = allowance, np.zeros(n)
-        self._counts, self.gaps = np.zeros(n, dtype=np.int64), np.full(n, np.inf)
-        slots = np.zeros((n, 0, size)), np.zeros((n, 0)), np.zeros((n, 0)), np.zeros((n, 0, 0))
-        self.corrals = Corral(target.copy(), metric.copy(), np.zeros((n, size)), *slots)
-        self._make_room(1)
+        self._oracle, self._allowance, self._spent = oracle, allowance, np.zeros(n)
+        stages, counts, widths = np.zeros((3, n), dtype=np.int64)
+        self.gaps, vectors = np.full(n, np.inf), np.empty((n, size))
+        self._progress = Progress(stages, vectors, counts, widths, self.gaps, zeroed.copy())
+        dense = target.copy(), metric.copy(), np.zeros((n, size)), np.zeros((n, size))
+        self.corrals = Corral(*dense, *_slots(n, 0, 0))
         if start is not None:
             self._adopt(start)
-        if len(cold := np.flatnonzero(self._counts == 0)):
-            centre = 0.5 if oracle.is_binary else 0.0  # Then the best vertex is the nearest.
-            self.corrals.vertices[cold, 0] = self.best(cold, (metric * (target - centre))[cold])
-            self.corrals.weights[cold, 0], self._counts[cold] = 1.0, 1
 
-    def run(self, rows: Ints, tol: float) -> None:
-        """Bring some rows within `tol` of their answers; one that gets stuck keeps a large gap."""
-        size = self._oracle.size
-        run_chunks(lambda part: restart(self.corrals, self._counts, rows[part]), len(rows), size)
-        left = rows
+    def run(self, examples: Ints, tol: float) -> None:
+        """Bring some examples within `tol` of their answers; one that sticks keeps a large gap."""
+        stages, vectors, counts, widths = self._progress[:4]
+        diagram, size = self._oracle.diagram or _NO_DIAGRAM, self._oracle.size
+        centre = 0.5 if self._oracle.is_binary else 0.0  # Then the best vertex is the nearest.
+        left, stages[examples] = examples, STARTING
+
+        def work(chunk: slice) -> None:
+            advance(self.corrals, self._progress, left[chunk], diagram, centre, tol)
+
         for _ in range(_MIN_ROUNDS + _ROUNDS_PER_ENTRY * size):
             if not len(left):
                 return
-            left = self._within_allowance(self._round(left, tol))
+            if len(asking := left[stages[left] == ASKING]):
+                with reporting_examples(asking):
+                    vectors[asking] = self._oracle.argmax(vectors[asking])
+                stages[asking] = OFFERED
+            self._make_room(count := int(counts.max()), width := int(widths.max()))
+            run_chunks(work, len(left), size + count * width + len(diagram.nodes))
+            left = self._within_allowance(left[stages[left] != DONE])
         self.gaps[left] = np.inf
 
-    def best(self, rows: Ints, directions: Floats) -> Floats:
-        """Return the best output for a direction of each of these rows."""
-        with reporting_examples(rows):
-            return self._oracle.argmax(np.where(self._zeroed[rows], -np.inf, directions))
+    def best(self, examples: Ints, directions: Floats) -> Floats:
+        """Return the best output for a direction of each of these examples."""
+        with reporting_examples(examples):
+            zeroed = self._progress.zeroed[examples]
+            return self._oracle.argmax(np.where(zeroed, -np.inf, directions))
 
     def supports(self) -> Supports:
-        """Return the vertices and weights of every row."""
-        used = self._used()
-        return Supports(self.corrals.vertices[used], self.corrals.weights[used], self._counts)
+        """Return the vertices and weights of every example."""
+        own, used = self.corrals, self._used()
+        slots = own.weights[used], own.lengths[used], own.entries[used], own.values[used]
+        return Supports(self._progress.counts, self._progress.widths, own.base, *slots)
 
-    def _round(self, rows: Ints, tol: float) -> Ints:
-        """Offer each row one vertex, and return the rows that are still unfinished."""
-        most = int(self._counts[rows].max())
-        self._make_room(most)
-        corrals, done = self.corrals, np.zeros(len(self._counts), dtype=bool)
-        residuals = corrals.target[rows] - corrals.point[rows]
-        # An exact integer solver would work hard to honour what is only rounding error.
-        residuals[np.abs(residuals) <= _NOISE * np.abs(corrals.point[rows]).max(1)[:, None]] = 0.0
-        offered = self.best(rows, corrals.metric[rows] * residuals)
-
-        def work(part: slice) -> None:
-            advance(corrals, self._counts, rows[part], offered[part], tol, self.gaps, done)
-
-        run_chunks(work, len(rows), most * self._oracle.size)
-        return rows[~done[rows]]
-
-    def _within_allowance(self, rows: Ints) -> Ints:
-        """Charge the rows for a round, and return those that may go on."""
-        self._spent[rows] += _ROUND_WORK + _PASSES * self._oracle.size * self._counts[rows]
+    def _within_allowance(self, examples: Ints) -> Ints:
+        """Charge the examples for a round, and return those that may go on."""
+        n_entries = self._progress.widths[examples] * self._progress.counts[examples]
+        self._spent[examples] += _ROUND_WORK + _PASSES * n_entries
         if self._allowance is None or self._spent.max() <= LEAST_WORK:  # Asking is costly.
-            return rows
-        over = self._spent[rows] > self._allowance()
-        self.gaps[rows[over]] = np.inf
-        return rows[~over]
+            return examples
+        over = self._spent[examples] > self._allowance()
+        self.gaps[examples[over]] = np.inf
+        return examples[~over]
 
     def _adopt(self, start: Supports) -> None:
-        """Start from earlier vertices, without those that are now masked."""
-        n = len(self._counts)
-        owners = np.repeat(np.arange(n), start.counts)
-        kept = (start.weights > 0) & ~np.any(self._zeroed[owners] & (start.vertices != 0), axis=1)
-        self._counts = np.bincount(owners[kept], minlength=n)
-        self._make_room(int(self._counts.max()))
-        used = self._used()
-        self.corrals.vertices[used] = start.vertices[kept]
-        self.corrals.weights[used] = start.weights[kept]
+        """Start from earlier vertices, except where one of them is now masked."""
+        counts, widths, _, zeroed = self._progress[2:]
+        counts[:], widths[:] = start.counts, start.widths
+        self._make_room(int(counts.max()), width := start.entries.shape[1])
+        own, used = self.corrals, self._used()
+        owners = np.nonzero(used)[0][:, None]
+        own.base[:], own.weights[used], own.lengths[used] = start.base, start.weights, start.lengths
+        own.entries[used, :width], own.values[used, :width] = start.entries, start.values
+        own.steps[used, :width] = start.values - start.base[owners, start.entries]
+        if zeroed.any():
+            clashes = zeroed[owners, start.entries] & (np.arange(width) < start.lengths[:, None])
+            counts[owners[clashes.any(axis=1)]] = 0
+            counts[(zeroed & (start.base != 0)).any(axis=1)] = 0
 
     def _used(self) -> Bools:
-        return np.arange(self.corrals.weights.shape[1]) < self._counts[:, None]
+        return np.arange(self.corrals.weights.shape[1]) < self._progress.counts[:, None]
 
-    def _make_room(self, count: int) -> None:
-        """Leave a free slot beyond `count` vertices."""
-        old = self.corrals
-        if count < (slots := old.weights.shape[1]):
+    def _make_room(self, count: int, width: int) -> None:
+        """Leave a free slot beyond `count` vertices, and room in each for `width` entries."""
+        n, old_count, old_width = self.corrals.entries.shape
+        if count < old_count and width <= old_width:
             return
-        wanted = min(count + max(_SPARE_SLOTS, count // 2), self._oracle.size + 3)
-        same, more = (0, 0), (0, wanted - slots)
-        self.corrals = old._replace(
-            vertices=np.pad(old.vertices, (same, more, same)),
-            weights=np.pad(old.weights, (same, more)),
-            gains=np.pad(old.gains, (same, more)),
-            factor=np.pad(old.factor, (same, more, more)),
-        )
+        size = self._oracle.size
+        count = old_count if count < old_count else min(_SPARE + count + count // 2, size + 3)
+        width = old_width if width <= old_width > 0 else min(_SPARE + width + width // 4, size)
+        slots = _slots(n, count, width)
+        olds: tuple[Any, ...] = self.corrals[4:]
+        for old, new in zip(olds, slots, strict=True):
+            new[tuple(map(slice, old.shape))] = old
+        self.corrals = Corral(*self.corrals[:4], *slots)
+
+
+def _slots(n: int, count: int, width: int) -> list[Any]:
+    """Return the arrays of a `Corral` that grow with its vertices."""
+    numbers = np.zeros((n, count)), np.zeros((n, count)), np.zeros((n, count), np.int64)
+    edges = (np.zeros((n, count, width), kind) for kind in (np.uint32, np.float64, np.float64))
+    return [*numbers, *edges, np.zeros((n, count, count))]

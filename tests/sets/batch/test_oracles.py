@@ -157,7 +157,9 @@ def test_sets_with_one_matrix_are_one_group(size):
     ((examples, template, members),) = read_sets(sets).groups
     assert len(examples) == len(members.numbers) == len(sets)
     settings = {PROJECTION: "kl", DERIVATIVE: "euclidean", ARGMAX: False, MEMBERSHIP: None}
-    assert all(plan(template, *each).method.takes_limits for each in settings.items())
+    for operation, setting in settings.items():
+        among = tuple(method.name for method in operation.methods if method.takes_limits)
+        assert plan(template, operation, setting, among).method
     for geometry in ("euclidean", "kl"):
         assert pp.ProjectionLoss(sets, geometry)(scores, targets).min() >= 0
     assert pp.CompositionalLoss(sets)(scores, targets).min() >= 0

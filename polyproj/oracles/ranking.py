@@ -1,0 +1,136 @@
+"""The k best outputs of a set."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from polyproj.core.arrays import Floats, Ints
+from polyproj.core.errors import InputError, blaming
+from polyproj.oracles.argmax_methods import argmax_flat, argmax_oracle
+from polyproj.oracles.marginals import intractable
+from polyproj.oracles.maximization import several_outputs
+from polyproj.oracles.plan import Method, Operation, run
+from polyproj.sets.base import ConvexSet
+from polyproj.sets.batch import SetBatch, Sets
+from polyproj.sets.hull import outputs_owner
+from polyproj.sets.outputs import diagram_of, has_outputs, is_binary, no_diagram, output_system
+from polyproj.sets.registry import registered
+from polyproj.solvers.diagram.compiling import QUICK, THOROUGH
+from polyproj.solvers.diagram.queries import ranked
+from polyproj.solvers.k_best import by_forcing, by_limits
+
+_REMEDY = "top_k needs outputs that are 0/1, or integer with constraints: use argmax"
+
+
+class Contest(NamedTuple):
+    """Flat scores, and how many outputs each example wants."""
+
+    scores: Floats
+    k: int
+
+
+def top_k(convex_set: Sets, /, scores: ArrayLike, k: int) -> NDArray[Any]:
+    """Return the k distinct outputs y with the highest ⟨scores, y⟩, best first.
+
+    Tied outputs come in the same order each time, which need not start with that of `argmax`.
+
+    Parameters
+    ----------
+    convex_set : ConvexSet or list of ConvexSet
+    scores : array_like of shape (..., *convex_set.shape)
+        A score of -inf fixes that entry at 0.
+    k : int
+
+    Returns
+    -------
+    ndarray of shape (..., k, *convex_set.shape)
+
+    Raises
+    ------
+    InputError
+        If an example has fewer than k outputs.
+
+    Examples
+    --------
+    >>> import polyproj as pp
+    >>> pp.top_k(pp.Budget(3, upper=2), [3.0, 1.0, 2.5], 3).tolist()
+    [[1, 0, 1], [1, 1, 0], [0, 1, 1]]
+    """
+
+    def rank(sets: SetBatch, scores: Floats, k: int) -> Floats:
+        outputs, counts = run(TOP_K, sets, Contest(scores, k))
+        if len(short := np.flatnonzero(counts < k)):
+            with blaming(short[:1]):
+                argmax_flat(sets.take(short[:1]), scores[short[:1]])  # It names any conflict.
+                left = " that meet the mask" * bool(np.isneginf(scores[short[0]]).any())
+                raise InputError(
+                    f"k is {k}, but the outputs{left} number {counts[short[0]]}: lower k"
+                )
+        return np.asarray(outputs)
+
+    return several_outputs(rank, convex_set, scores, k, "k")
+
+
+def _one_by_one(find: Callable[..., Any], contest: Contest) -> tuple[tuple[Floats, Ints], None]:
+    outputs, counts = _nothing(contest)
+    for example, scores in enumerate(contest.scores):
+        with blaming([example]):
+            found = find(scores, contest.k)
+        outputs[example, : len(found)], counts[example] = (
+            np.reshape(found, (-1, len(scores))),
+            len(found),
+        )
+    return (outputs, counts), None
+
+
+def _not_registered(convex_set: ConvexSet, _setting: None) -> str | None:
+    return None if registered("top_k", outputs_owner(convex_set)) else "no top_k is registered"
+
+
+def _by_registered(convex_set: ConvexSet, contest: Contest) -> tuple[tuple[Floats, Ints], None]:
+    found = registered("top_k", owner := outputs_owner(convex_set))
+    assert found is not None
+    return _one_by_one(partial(found.function, owner), contest)
+
+
+def _effort(convex_set: ConvexSet) -> float:
+    """Return how hard to try for a diagram: a set's own argmax is a fast way to do without."""
+    has_own = registered("argmax", outputs_owner(convex_set)) and is_binary(convex_set)
+    return QUICK if has_own else THOROUGH
+
+
+def _by_diagram(convex_set: ConvexSet, contest: Contest) -> tuple[tuple[Floats, Ints], None]:
+    diagram = diagram_of(convex_set, _effort(convex_set))
+    assert diagram is not None
+    return ranked(diagram, *contest), None
+
+
+def _not_divisible(convex_set: ConvexSet, _setting: None) -> str | None:
+    is_program = convex_set.traits.integer and output_system(convex_set)
+    is_divisible = has_outputs(convex_set) and (is_program or is_binary(convex_set))
+    return None if is_divisible else "its outputs are neither 0/1 nor those of an integer program"
+
+
+def _by_division(convex_set: ConvexSet, contest: Contest) -> tuple[tuple[Floats, Ints], None]:
+    if not is_binary(convex_set) and (system := output_system(convex_set)):
+        return _one_by_one(partial(by_limits, system), contest)
+    return _one_by_one(partial(by_forcing, argmax_oracle(convex_set)), contest)
+
+
+def _nothing(contest: Contest) -> tuple[Floats, Ints]:
+    n, size = contest.scores.shape
+    return np.zeros((n, contest.k, size)), np.ones(n, np.int64)
+
+
+TOP_K = Operation(
+    methods=(
+        Method("specialized", _not_registered, _by_registered),
+        Method("diagram", lambda own, _: no_diagram(own, _effort(own)), _by_diagram),
+        Method("division", _not_divisible, _by_division),
+    ),
+    nothing=_nothing,
+    refusal=lambda convex_set, *_: intractable(convex_set, "ranking the outputs", _REMEDY),
+)

@@ -1,0 +1,1 @@
+"""Decision diagrams: `compiling` one from constraints in good `orders`, and `queries` on it."""
