@@ -1,13 +1,9 @@
 """An exponential that the compiler can vectorise, unlike a call to the C library."""
 
 import math
-from typing import Any
 
-import numpy as np
-from llvmlite import ir
-from numba import types
-
-from polyproj.kernels.jit import compiled_as, inlined
+from polyproj.kernels.jit import inlined
+from polyproj.kernels.lanes import Lanes, power_of_two, where
 
 _LOG2_E = 1.0 / math.log(2.0)
 # log 2 in two parts, the first short enough that its multiples are exact.
@@ -19,18 +15,8 @@ _SMALLEST, _LARGEST = -708.0, 709.0
 _TAYLOR = tuple(1.0 / math.factorial(power) for power in range(14))
 
 
-def _emit_shift(builder: Any, value: Any) -> Any:
-    bits = builder.bitcast(value, ir.IntType(64))
-    return builder.bitcast(builder.shl(bits, ir.IntType(64)(52)), ir.DoubleType())
-
-
-@compiled_as(types.float64(types.float64), _emit_shift)
-def _low_bits_as_exponent(value: float) -> float:
-    return (np.float64(value).view(np.uint64) << np.uint64(52)).view(np.float64)
-
-
 @inlined
-def exp(x: float) -> float:
+def exp(x: Lanes) -> Lanes:
     """Return eˣ to about two ulps; 0 below −708, and e⁷⁰⁹ above 709. `x` must not be NaN."""
     clipped = min(max(x, _SMALLEST), _LARGEST)
     rounded = clipped * _LOG2_E + _ROUNDER
@@ -44,5 +30,5 @@ def exp(x: float) -> float:
     middle = (c[6] + c[7] * r) + r2 * (c[8] + c[9] * r)
     high = (c[10] + c[11] * r) + r2 * (c[12] + c[13] * r)
     series = 1.0 + (r + r2 * (low + r4 * (middle + r4 * high)))
-    result = series * _low_bits_as_exponent(rounded)
-    return result if x >= _SMALLEST else 0.0
+    result = series * power_of_two(rounded)
+    return where(x >= _SMALLEST, result, 0.0)

@@ -8,6 +8,7 @@ from numba import types
 
 from polyproj.core.arrays import Floats
 from polyproj.kernels.jit import compiled_as, inlined, routine, vector_routine
+from polyproj.kernels.lanes import Lanes, where
 
 
 def _emit_maximum(builder: Any, left: Any, right: Any) -> Any:
@@ -35,12 +36,12 @@ def smaller(left: float, right: float) -> float:
 
 
 @inlined
-def rounding_error(left: float, right: float) -> float:
+def rounding_error(left: Lanes, right: Lanes) -> Lanes:
     """Return exactly what ``left + right`` loses to rounding (Knuth), or 0 if it is infinite."""
     rounded = left + right
     from_right = rounded - left
     error = (left - (rounded - from_right)) + (right - from_right)
-    return error if abs(error) < np.inf else 0.0
+    return where(abs(error) < np.inf, error, 0.0)
 
 
 @routine

@@ -8,9 +8,10 @@ import numpy as np
 from polyproj.core.arrays import Floats
 from polyproj.core.limits import Limits
 from polyproj.kernels.jit import kernel, routine, spliced
+from polyproj.kernels.links import Link
 from polyproj.kernels.polyhedral import normal
 from polyproj.kernels.polyhedral.budget import is_spent
-from polyproj.kernels.polyhedral.certificate import residual
+from polyproj.kernels.polyhedral.certificate import MARGIN, residual
 from polyproj.kernels.polyhedral.continuation import (
     CAREFUL,
     QUICK,
@@ -27,8 +28,6 @@ from polyproj.kernels.polyhedral.primal import Iterate, reduce_scores
 from polyproj.kernels.polyhedral.shifting import Shifted, may_shift, shift, unshift
 from polyproj.kernels.vectors import copy, fill
 
-# A small gap does not bound the error where rows meet at a sharp angle, so aim well below tol.
-_MARGIN = 1e-3
 _SPELL = 1e8  # The work after which a batch returns to Python, which can then take Ctrl-C.
 
 
@@ -62,7 +61,7 @@ def allocate(matrix: Matrix) -> Workspace:
 def _attempt(
     matrix: Matrix,
     limits: Limits,
-    n_kl: int,
+    link: Link,
     scores: Floats,
     tol: float,
     plan: Plan,
@@ -77,15 +76,15 @@ def _attempt(
     own = Limits(limits.lower, limits.upper, shifted.row_lower, shifted.row_upper)
     last_scale, scale, restarts = 0.0, min(1.0, plan.first_scale), 0
     while True:
-        goal = plan.stage_goal if scale < 1.0 else _MARGIN * tol
+        goal = plan.stage_goal if scale < 1.0 else MARGIN * tol
         reduce_scores(matrix, shifted.scores, scale, multipliers, iterate.reduced)
-        gap = newton(matrix, own, n_kl, goal, plan.max_steps, iterate, space.step, space.normal)
+        gap = newton(matrix, own, link, goal, plan.max_steps, iterate, space.step, space.normal)
         if scale < 1.0:
             next_scale = predict_next_stage(own, last_scale, scale, space.last_stage, multipliers)
             last_scale, scale = scale, next_scale
             continue
         spare = space.step.combined
-        error = residual(matrix, own, n_kl, shifted.scores, iterate, space.spare, spare)
+        error = residual(matrix, own, link, shifted.scores, iterate, space.spare, spare)
         if restarts == 2:
             kept_signs = unshift(limits.row_lower, limits.row_upper, shifted.moved, multipliers)
             return error if kept_signs else math.inf
@@ -111,7 +110,7 @@ def _has_right_signs(limits: Limits, multipliers: Floats) -> bool:
 def project_batch(
     matrix: Matrix,
     limits: Limits,
-    n_kl: int,
+    link: Link,
     scores: Floats,
     tol: float,
     allowance: float,
@@ -143,7 +142,7 @@ def project_batch(
             else:
                 fill(iterate.multipliers, 0.0)
             plan = plan_attempt(attempt, scores[row], len(iterate.multipliers))
-            error = _attempt(matrix, own, n_kl, scores[row], tol, plan, iterate, space)
+            error = _attempt(matrix, own, link, scores[row], tol, plan, iterate, space)
             if attempt == first or error < residuals[row]:  # A near miss may serve the caller.
                 residuals[row] = error
                 copy(iterate.point, points[row])

@@ -5,9 +5,13 @@ import math
 from polyproj.core.arrays import EPSILON, Floats
 from polyproj.core.limits import Limits
 from polyproj.kernels.jit import routine
+from polyproj.kernels.lanes import Lanes, any_lane, where
+from polyproj.kernels.links import EUCLIDEAN, KL, Link, coordinate
 from polyproj.kernels.polyhedral.matrix import Matrix, entries
-from polyproj.kernels.polyhedral.primal import Iterate, coordinate, row_gap
+from polyproj.kernels.polyhedral.primal import Iterate, row_gap
 
+# A small gap does not bound the error where rows meet at a sharp angle, so aim well below tol.
+MARGIN = 1e-3
 _OVERFLOW = 1e300
 
 
@@ -15,12 +19,12 @@ _OVERFLOW = 1e300
 def residual(
     matrix: Matrix,
     limits: Limits,
-    n_kl: int,
+    link: Link,
     scores: Floats,
     iterate: Iterate,
     reduced: Floats,
     magnitude: Floats,
-) -> float:
+) -> Lanes:
     """Return the largest error in feasibility, complementarity and stationarity.
 
     The point may be the projection of scores that are off by their own rounding.
@@ -28,21 +32,19 @@ def residual(
     """
     worst = 0.0
     for i in range(len(iterate.multipliers)):
-        gap = row_gap(matrix, limits, i, iterate)
-        if not gap.error < math.inf:
-            return math.inf
-        worst = max(worst, gap.error)
+        worst = max(worst, row_gap(matrix, limits, i, iterate).error)
     _recompute(matrix, scores, iterate.multipliers, reduced, magnitude)
-    allowance = 32.0 * EPSILON * _size_in_play(limits, n_kl, scores, iterate.point)
+    allowance = 32.0 * EPSILON * _size_in_play(limits, link, scores, iterate.point)
     for j in range(len(scores)):
         lower, upper, point = limits.lower[j], limits.upper[j], iterate.point[j]
         drift = abs(reduced[j] - iterate.reduced[j]) + EPSILON * magnitude[j] - allowance
-        if not (drift < math.inf and abs(point) < _OVERFLOW and lower <= point <= upper):
-            return math.inf
-        if drift > 0.0:
-            above = coordinate(iterate.reduced[j] + drift, lower, upper, j < n_kl)[0]
-            below = coordinate(iterate.reduced[j] - drift, lower, upper, j < n_kl)[0]
-            worst = max(worst, (above - below) / (2.0 * max(1.0, point) if j < n_kl else 2.0))
+        is_valid = (drift < math.inf) & (abs(point) < _OVERFLOW) & (lower <= point)
+        worst = where(is_valid & (point <= upper), worst, math.inf)
+        if any_lane(drift > 0.0):
+            kind = link.kind if j < link.size else EUCLIDEAN
+            above = coordinate(iterate.reduced[j] + drift, lower, upper, kind)[0]
+            below = coordinate(iterate.reduced[j] - drift, lower, upper, kind)[0]
+            worst = max(worst, 0.5 * (above - below) / where(kind == KL, max(1.0, point), 1.0))
     return worst
 
 
@@ -54,7 +56,7 @@ def _recompute(
     for j in range(len(scores)):
         reduced[j], magnitude[j] = scores[j], 0.0
     for i in range(len(multipliers)):
-        if multipliers[i] != 0.0:
+        if any_lane(multipliers[i] != 0.0):
             for p in entries(matrix, i):
                 term = multipliers[i] * matrix.value[p]
                 reduced[matrix.column[p]] -= term
@@ -62,10 +64,10 @@ def _recompute(
 
 
 @routine
-def _size_in_play(limits: Limits, n_kl: int, scores: Floats, point: Floats) -> float:
+def _size_in_play(limits: Limits, link: Link, scores: Floats, point: Floats) -> Lanes:
     """Return ‖θ‖₁ + ‖∇Ω(u)‖₁ roughly, without scores like −1e30 that only hold a bound."""
     total = 0.0
     for j in range(len(scores)):
-        resting = point[j] == (limits.lower[j] if scores[j] < 0.0 else limits.upper[j])
-        total += (0.0 if resting else abs(scores[j])) + (1.0 if j < n_kl else abs(point[j]))
+        resting = point[j] == where(scores[j] < 0.0, limits.lower[j], limits.upper[j])
+        total += where(resting, 0.0, abs(scores[j])) + where(j < link.size, 1.0, abs(point[j]))
     return total

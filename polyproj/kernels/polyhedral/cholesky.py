@@ -11,6 +11,7 @@ import numpy as np
 
 from polyproj.core.arrays import Floats
 from polyproj.kernels.jit import inlined, kernel, routine
+from polyproj.kernels.lanes import Lanes, where
 from polyproj.kernels.polyhedral.budget import Budget, is_spent, spend
 from polyproj.kernels.polyhedral.matrix import Indices, Matrix, entries, short_loop, span
 from polyproj.kernels.vectors import fill
@@ -73,30 +74,26 @@ def factorize(
         if is_full or work > work_limit or is_spent(budget):
             fill(space.dense_row, 0.0)
             return False
-        factor.start[k] = used
-        factor.stop[k] = used = used + len(space.pattern) - top
-        removed, products = _eliminate(k, top, factor, space)
+        used, products = _record_pattern(k, used, top, factor, space)
+        factor.inverse_pivot[k] = eliminate(k, diagonal, shift, factor, space.dense_row)
         work += products
         spend(budget, gathered + products + _ENTRY_WORK * (len(space.pattern) - top))
-        pivot = max(diagonal - removed, 0.0) + shift + _RELATIVE_SHIFT * diagonal
-        factor.inverse_pivot[k] = 1.0 / pivot if pivot > _SMALLEST_PIVOT else 0.0
     return True
 
 
 @kernel
-def count_products(matrix: Matrix, weights: Floats, factor: Factor, space: Elimination) -> float:
-    """Return the work of factorising all rows, from the pattern; inf if it is past the capacity."""
+def find_pattern(matrix: Matrix, weights: Floats, factor: Factor, space: Elimination) -> float:
+    """Set the factor's pattern for all rows; return its work, or inf if it is past the capacity."""
     _forget_rows(matrix, space)
-    lengths, used, work = factor.stop, 0, 0.0
-    for k in range(len(lengths)):
+    used, work = 0, 0.0
+    for k in range(len(factor.start)):
         _, top, gathered = _gather(matrix, k, weights, space)
-        lengths[k] = len(space.pattern) - top
-        used, work = used + len(space.pattern) - top, work + gathered
-        for i in space.pattern[top:]:
-            work += lengths[i]
-            space.dense_row[i] = 0.0
-        if used > len(factor.value):
+        for position in span(top, len(space.pattern)):
+            space.dense_row[space.pattern[position]] = 0.0
+        if used + len(space.pattern) - top > len(factor.value):
             return np.inf
+        used, products = _record_pattern(k, used, top, factor, space)
+        work += gathered + products
     return work
 
 
@@ -166,26 +163,38 @@ def _climb(node: int, k: int, top: int, space: Elimination) -> int:
 
 
 @inlined
-def _eliminate(k: int, top: int, factor: Factor, space: Elimination) -> tuple[float, float]:
-    """Turn `dense_row` into row k of L; return what that takes off the pivot, and the work."""
-    removed, products, p = 0.0, 0.0, np.int64(factor.start[k])
-    for position in span(top, len(space.pattern)):
-        i = space.pattern[position]
-        entry = space.dense_row[i] - _dot(factor, i, space.dense_row)
-        space.dense_row[i] = entry
-        factor.column[p] = i
-        factor.value[p] = entry * factor.inverse_pivot[i]
-        removed += entry * factor.value[p]
-        products += factor.stop[i] - factor.start[i]
-        p += 1
+def _record_pattern(
+    k: int, used: int, top: int, factor: Factor, space: Elimination
+) -> tuple[int, float]:
+    """Give row k of L the columns ``pattern[top:]``; return L's new size, and the row's work."""
+    factor.start[k], products = used, 0.0
     for position in span(top, len(space.pattern)):
         short_loop()
-        space.dense_row[space.pattern[position]] = 0.0
-    return removed, products
+        i = factor.column[used] = space.pattern[position]
+        products += factor.stop[i] - factor.start[i]
+        used += 1
+    factor.stop[k] = used
+    return used, products
 
 
 @inlined
-def _dot(factor: Factor, row: int, vector: Floats) -> float:
+def eliminate(k: int, diagonal: Lanes, shift: Lanes, factor: Factor, dense_row: Floats) -> Lanes:
+    """Turn `dense_row` into row k of L, and clear it; return the inverse of the pivot."""
+    removed = 0.0
+    for p in span(factor.start[k], factor.stop[k]):
+        i = factor.column[p]
+        entry = dense_row[i] = dense_row[i] - _dot(factor, i, dense_row)
+        factor.value[p] = entry * factor.inverse_pivot[i]
+        removed += entry * factor.value[p]
+    for p in span(factor.start[k], factor.stop[k]):
+        short_loop()
+        dense_row[factor.column[p]] = 0.0
+    pivot = max(diagonal - removed, 0.0) + shift + _RELATIVE_SHIFT * diagonal
+    return where(pivot > _SMALLEST_PIVOT, 1.0 / max(pivot, _SMALLEST_PIVOT), 0.0)
+
+
+@inlined
+def _dot(factor: Factor, row: int, vector: Floats) -> Lanes:
     total = 0.0
     for p in span(factor.start[row], factor.stop[row]):
         short_loop()

@@ -7,11 +7,10 @@ multipliers are nearly linear in the scale, so two stages predict the next.
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from polyproj.core.arrays import Floats
 from polyproj.core.limits import Limits
 from polyproj.kernels.jit import routine
+from polyproj.kernels.lanes import Lanes, where
 
 WARM, QUICK, CAREFUL = range(3)  # The attempts at a row, in order.
 
@@ -24,7 +23,7 @@ _NEARLY_ALL = 0.9
 class Plan(NamedTuple):
     """The fraction of the scores to start from, the gap that ends a stage, and its most steps."""
 
-    first_scale: float
+    first_scale: Lanes
     stage_goal: float
     max_steps: int
 
@@ -35,28 +34,34 @@ def plan_attempt(attempt: int, scores: Floats, n_rows: int) -> Plan:
     patience = 30 + min(len(scores), n_rows) // 2
     if attempt == WARM:
         return Plan(1.0, 0.0, patience)
-    highest = -math.inf
-    for score in scores:
-        highest = max(highest, score)
-    floor = -_MASK_RATIO * (1.0 + abs(highest)) if attempt == QUICK else -math.inf
-    size: float = np.float64(0.0)  # Dividing by it gives inf, also with compilation switched off.
-    for score in scores:
-        size = max(size, abs(score) if score > floor else 0.0)
+    size = size_of(scores, attempt == QUICK)
     if attempt == QUICK:
         return Plan(_EASY_SIZE / size, 0.1, 3 * patience)
     return Plan(1.0 / size, 1e-6, 20 * patience)
 
 
 @routine
+def size_of(scores: Floats, skip_masks: bool) -> Lanes:
+    """Return the largest size of a score, and at least 1."""
+    highest = -math.inf
+    for j in range(len(scores)):
+        highest = max(highest, scores[j])
+    floor, size = where(skip_masks, -_MASK_RATIO * (1.0 + abs(highest)), -math.inf), 1.0
+    for j in range(len(scores)):
+        size = max(size, where(scores[j] > floor, abs(scores[j]), 0.0))
+    return size
+
+
+@routine
 def predict_next_stage(
-    limits: Limits, last_scale: float, scale: float, last_multipliers: Floats, multipliers: Floats
-) -> float:
+    limits: Limits, last_scale: Lanes, scale: Lanes, last_multipliers: Floats, multipliers: Floats
+) -> Lanes:
     """Extrapolate the multipliers, each keeping its sign, and return the scale that they suit."""
-    next_scale = scale * _GROWTH if scale * _GROWTH < _NEARLY_ALL else 1.0
-    stretch = (next_scale - scale) / (scale - last_scale)
+    next_scale = where(scale * _GROWTH < _NEARLY_ALL, scale * _GROWTH, 1.0)
+    stretch = where(scale < 1.0, (next_scale - scale) / (scale - last_scale), 0.0)
     for i in range(len(multipliers)):
-        multiplier = multipliers[i]
-        guess = multiplier + stretch * (multiplier - (last_multipliers[i] if last_scale else 0.0))
-        keeps_sign = guess * multiplier > 0.0 or limits.row_lower[i] == limits.row_upper[i]
-        last_multipliers[i], multipliers[i] = multiplier, guess if keeps_sign else 0.0
+        multiplier, last = multipliers[i], where(last_scale > 0.0, last_multipliers[i], 0.0)
+        guess = multiplier + stretch * (multiplier - last)
+        keeps_sign = (guess * multiplier > 0.0) | (limits.row_lower[i] == limits.row_upper[i])
+        last_multipliers[i], multipliers[i] = multiplier, where(keeps_sign, guess, 0.0)
     return next_scale

@@ -6,16 +6,18 @@ w = Aᵀstep. In that form nothing cancels near the optimum, as the dual's value
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from polyproj.core.arrays import Floats
 from polyproj.core.limits import Limits
 from polyproj.kernels.jit import inlined, routine, vector_routine
+from polyproj.kernels.lanes import Lanes, any_lane, where
+from polyproj.kernels.links import EUCLIDEAN, Link, coordinate
 from polyproj.kernels.polyhedral.budget import Budget, spend
 from polyproj.kernels.polyhedral.matrix import Indices, Matrix, add_row, combine_rows, span
-from polyproj.kernels.polyhedral.primal import Iterate, coordinate
+from polyproj.kernels.polyhedral.primal import Iterate
 
 _MAX_TRIALS = 60
 _EXP_WORK = 3.0
@@ -41,7 +43,7 @@ class Step(NamedTuple):
 
 @routine
 def take_step(
-    matrix: Matrix, limits: Limits, n_kl: int, rows: Indices, step: Step, iterate: Iterate
+    matrix: Matrix, limits: Limits, link: Link, rows: Indices, step: Step, iterate: Iterate
 ) -> float:
     """Move the multipliers and reduced scores to the minimum; return its t, or 0 for none."""
     n_stopping, end = _find_stops(limits, rows, step, iterate)
@@ -52,15 +54,17 @@ def take_step(
         noise += abs(step.direction[i]) * step.rounding[i]
     if not descent > 0.0:
         return 0.0
-    # Dependent rows have directions that change nothing; rounding must not pass for descent there.
-    flat, start = (-max(_SHORT * descent, noise), _OVER * descent), 0.0
+    w, start, flat = step.combined, 0.0, 1e-6 * max(_SHORT * descent, noise)
     while True:
-        time = _minimum(limits, n_kl, step, iterate, descent, flat, start, end)
+        time, n_trials = minimum(limits, link, w, iterate, descent, noise, start, end, descent > 0)
+        spend(step.budget, n_trials * (len(w) + _EXP_WORK * link.size))
         if time < end or end == math.inf:
             break
         start = end
         n_stopping, end, lost = _stop_rows(matrix, n_stopping, start, step, iterate)
         descent -= lost
+        if _rise(limits, link, w, iterate, start)[0] >= descent - flat:
+            break  # The minimum is at this bend.
     if time == math.inf:
         return 0.0
     for i in rows:
@@ -121,55 +125,52 @@ def _stop_rows(
     return left, next_time, lost
 
 
-@routine
-def _minimum(
+@inlined
+def minimum(
     limits: Limits,
-    n_kl: int,
-    step: Step,
+    link: Link,
+    w: Floats,
     iterate: Iterate,
-    descent: float,
-    flat: tuple[float, float],
+    descent: Lanes,
+    noise: Lanes,
     start: float,
-    end: float,
-) -> float:
-    """Find the derivative's root in [start, end], to within `flat`, by bracketed Newton steps."""
-    if start > 0.0 and _rise(limits, n_kl, step, iterate, start)[0] - descent >= 1e-6 * flat[0]:
-        return start
+    end: Lanes,
+    is_live: Any,
+) -> tuple[Lanes, int]:
+    """Find the derivative's root in [start, end] by bracketed Newton steps; count them too."""
+    # Dependent rows have directions that change nothing; rounding must not pass for descent there.
+    lowest, highest = -max(_SHORT * descent, noise), max(_OVER * descent, noise)
     low, high = start, math.inf
     time, last_move = min(end, max(1.0, start)), math.inf
-    for _ in range(_MAX_TRIALS):
-        rise, curvature = _rise(limits, n_kl, step, iterate, time)
-        derivative = rise - descent
-        if flat[0] <= derivative <= flat[1]:
-            return time
-        if derivative < 0.0:
-            if time == end:
-                return end
-            low = time
-        else:
-            high = time
+    for n_trials in range(1, _MAX_TRIALS + 1):
+        risen, curvature = _rise(limits, link, w, iterate, time)
+        derivative = risen - descent
+        is_short = (derivative < lowest) & (time < end)
+        is_live &= is_short | (derivative > highest) | (derivative != derivative)
+        if not any_lane(is_live):
+            return time, n_trials
+        low, high = where(is_short, time, low), where(is_short, high, time)
         guess = time - derivative / curvature
-        if high == math.inf:
-            fast = 2.0 * abs(guess - time) < last_move
-            guess = min(end, _EXPANSION * time, guess if fast else math.inf)
-        elif not (low < guess < high and 2.0 * abs(guess - time) < last_move):
-            guess = max(math.sqrt(low * high), high / _EXPANSION)
+        is_fast = 2.0 * abs(guess - time) < last_move
+        beyond = min(min(end, _EXPANSION * time), where(is_fast, guess, math.inf))
+        halfway = max(math.sqrt(low * high), high / _EXPANSION)
+        within = where((low < guess) & (guess < high) & is_fast, guess, halfway)
+        guess = where(is_live, where(high == math.inf, beyond, within), time)
         time, last_move = guess, abs(guess - time)
-    return low if high < math.inf else math.inf
+    return where(is_live, where(high < math.inf, low, math.inf), time), _MAX_TRIALS
 
 
 @vector_routine
-def _rise(limits: Limits, n_kl: int, step: Step, iterate: Iterate, t: float) -> tuple[float, float]:
+def _rise(limits: Limits, link: Link, w: Floats, iterate: Iterate, t: Lanes) -> tuple[Lanes, Lanes]:
     """Return Σⱼ wⱼ·(uⱼ(0) − uⱼ(t)) and its derivative in t."""
-    w, reduced, lower, upper = step.combined, iterate.reduced, limits.lower, limits.upper
-    spend(step.budget, len(w) + _EXP_WORK * n_kl)
-    rise = curvature = 0.0
-    for j in span(0, n_kl):
-        point, slope = coordinate(reduced[j] - t * w[j], lower[j], upper[j], True)
-        rise += w[j] * (iterate.point[j] - point)
+    reduced, lower, upper = iterate.reduced, limits.lower, limits.upper
+    total = curvature = 0.0
+    for j in span(0, link.size):
+        point, slope = coordinate(reduced[j] - t * w[j], lower[j], upper[j], link.kind)
+        total += w[j] * (iterate.point[j] - point)
         curvature += w[j] * w[j] * slope
-    for j in span(n_kl, len(w)):
-        point, slope = coordinate(reduced[j] - t * w[j], lower[j], upper[j], False)
-        rise += w[j] * (iterate.point[j] - point)
+    for j in span(link.size, len(w)):
+        point, slope = coordinate(reduced[j] - t * w[j], lower[j], upper[j], EUCLIDEAN)
+        total += w[j] * (iterate.point[j] - point)
         curvature += w[j] * w[j] * slope
-    return rise, curvature
+    return total, curvature

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from polyproj.core.arrays import Floats
 from polyproj.kernels.jit import compiled_as, inlined, routine
+from polyproj.kernels.lanes import Lanes
 from polyproj.kernels.vectors import fill, rounding_error
 
 # Indices are unsigned so that Numba does not test each one for wrapping around.
@@ -49,7 +50,7 @@ def entries(matrix: Matrix, row: int) -> range:
 
 
 @inlined
-def row_dot(matrix: Matrix, row: int, vector: Floats) -> float:
+def row_dot(matrix: Matrix, row: int, vector: Floats) -> Lanes:
     """Return ⟨A[row], vector⟩."""
     total = 0.0
     for p in entries(matrix, row):
@@ -59,7 +60,7 @@ def row_dot(matrix: Matrix, row: int, vector: Floats) -> float:
 
 
 @inlined
-def measure_row(matrix: Matrix, row: int, point: Floats) -> tuple[float, float, float]:
+def measure_row(matrix: Matrix, row: int, point: Floats) -> tuple[Lanes, Lanes, float]:
     """Return the row's value at a point, the size of its terms, and the unit of its tolerances.
 
     The unit is 1 unless some coefficient is tiny beside the largest, as in a big-M row. A tiny
@@ -78,7 +79,7 @@ def measure_row(matrix: Matrix, row: int, point: Floats) -> tuple[float, float, 
 
 
 @routine
-def _compensated_dot(matrix: Matrix, row: int, vector: Floats) -> float:
+def _compensated_dot(matrix: Matrix, row: int, vector: Floats) -> Lanes:
     total = lost = 0.0
     for p in entries(matrix, row):
         short_loop()
@@ -89,7 +90,7 @@ def _compensated_dot(matrix: Matrix, row: int, vector: Floats) -> float:
 
 
 @inlined
-def add_row(matrix: Matrix, row: int, factor: float, vector: Floats) -> None:
+def add_row(matrix: Matrix, row: int, factor: Lanes, vector: Floats) -> None:
     """Add factor·A[row] to `vector`."""
     for p in entries(matrix, row):
         short_loop()

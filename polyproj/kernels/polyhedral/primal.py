@@ -1,11 +1,13 @@
 """One projection problem, its iterate, and the closed form that links the two."""
 
+import math
 from typing import NamedTuple
 
 from polyproj.core.arrays import EPSILON, Floats
 from polyproj.core.limits import Limits
-from polyproj.kernels.exponential import exp
 from polyproj.kernels.jit import inlined, routine
+from polyproj.kernels.lanes import Lanes, any_lane, where
+from polyproj.kernels.links import EUCLIDEAN, Link, coordinate
 from polyproj.kernels.polyhedral.matrix import Matrix, add_row, measure_row, span
 
 
@@ -25,39 +27,30 @@ class Iterate(NamedTuple):
 class Gap(NamedTuple):
     """How far a row is above its limit, the rounding in that, and the error to hold against tol."""
 
-    value: float
-    rounding: float
-    error: float
-
-
-@inlined
-def coordinate(reduced: float, lower: float, upper: float, kl: bool) -> tuple[float, float]:
-    """Return u(z) and u′(z) for one variable."""
-    free = exp(reduced - 1.0) if kl else reduced
-    slope = free if kl else 1.0
-    inside = (lower <= free) & (free <= upper) & (lower < upper)
-    return min(max(free, lower), upper), slope if inside else 0.0
+    value: Lanes
+    rounding: Lanes
+    error: Lanes
 
 
 @routine
-def update_point(limits: Limits, n_kl: int, iterate: Iterate) -> None:
-    """Set the point and its slope; the first `n_kl` variables are in the KL geometry."""
+def update_point(limits: Limits, link: Link, iterate: Iterate) -> None:
+    """Set the point and its slope."""
     reduced, lower, upper = iterate.reduced, limits.lower, limits.upper
-    for j in span(0, n_kl):
-        iterate.point[j], iterate.slope[j] = coordinate(reduced[j], lower[j], upper[j], True)
-    for j in span(n_kl, len(reduced)):
-        iterate.point[j], iterate.slope[j] = coordinate(reduced[j], lower[j], upper[j], False)
+    for j in span(0, link.size):
+        iterate.point[j], iterate.slope[j] = coordinate(reduced[j], lower[j], upper[j], link.kind)
+    for j in span(link.size, len(reduced)):
+        iterate.point[j], iterate.slope[j] = coordinate(reduced[j], lower[j], upper[j], EUCLIDEAN)
 
 
 @routine
 def reduce_scores(
-    matrix: Matrix, scores: Floats, scale: float, multipliers: Floats, out: Floats
+    matrix: Matrix, scores: Floats, scale: Lanes, multipliers: Floats, out: Floats
 ) -> None:
     """Set `out` to scale·θ − Aᵀλ."""
     for j in range(len(scores)):
         out[j] = scale * scores[j]
     for i in range(len(multipliers)):
-        if multipliers[i] != 0.0:
+        if any_lane(multipliers[i] != 0.0):
             add_row(matrix, i, -multipliers[i], out)
 
 
@@ -66,10 +59,10 @@ def row_gap(matrix: Matrix, limits: Limits, i: int, iterate: Iterate) -> Gap:
     """Measure row i against the limit that its multiplier holds it at, or else the nearest."""
     activity, magnitude, unit = measure_row(matrix, i, iterate.point)
     multiplier, lower, upper = iterate.multipliers[i], limits.row_lower[i], limits.row_upper[i]
-    floor = upper if multiplier > 0.0 else lower
-    ceiling = lower if multiplier < 0.0 else upper
+    floor = where(multiplier > 0.0, upper, lower)
+    ceiling = where(multiplier < 0.0, lower, upper)
     gap, rounding = activity - min(max(activity, floor), ceiling), 4.0 * EPSILON * magnitude
     error = abs(gap) - rounding
     if unit < 1.0:
         error = max(error, (abs(gap) - 100.0 * rounding) / unit)
-    return Gap(gap, rounding, error)
+    return Gap(gap, rounding, where(error < math.inf, error, math.inf))  # NaN counts as inf.

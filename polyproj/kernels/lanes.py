@@ -1,0 +1,165 @@
+"""Numbers in SIMD lanes: one value for each of several examples, computed on together.
+
+In a kernel, `Lanes` take the operators of a float, and a comparison gives a truth value for each
+lane. So a routine that chooses with `where`, and branches only on `any_lane`, compiles both for one
+example and for a group of them. The vectors are LLVM's generic ones, which suit any processor.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.typeconv import Conversion
+from numba.extending import lower_builtin, lower_cast, models, register_model, type_callable
+from numba.np.arrayobj import populate_array
+
+from polyproj.core.arrays import Floats
+
+WIDTH = 16
+Lanes = Any  # In annotations: a float, or a float in each lane.
+
+_VECTOR, _FLAGS = ir.VectorType(ir.DoubleType(), WIDTH), ir.VectorType(ir.IntType(1), WIDTH)
+_CACHE_LINE = 64
+
+
+class _Vector(types.Type):  # type: ignore[misc]
+    """A value in each lane. A plain value converts to it by standing in every lane."""
+
+    def __init__(self, name: str, in_llvm: Any, plain: type) -> None:
+        super().__init__(name)
+        self.in_llvm, self.plain = in_llvm, plain
+
+    def can_convert_from(self, _context: Any, other: Any) -> Any:
+        return Conversion.safe if isinstance(other, self.plain) else None
+
+    def unify(self, _context: Any, other: Any) -> Any:
+        return self if isinstance(other, self.plain) else None
+
+
+_numbers, _flags = _Vector("lanes", _VECTOR, types.Number), _Vector("flags", _FLAGS, types.Boolean)
+_array = types.Array(_numbers, 1, "C", aligned=False)
+register_model(_Vector)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.in_llvm))
+
+
+def where(condition: Any, if_true: Lanes, if_false: Lanes) -> Lanes:
+    """Choose a number, lane by lane."""
+    return if_true if condition else if_false
+
+
+def any_lane(condition: Any) -> bool:
+    """Tell whether a condition holds in some lane."""
+    return bool(condition)
+
+
+def power_of_two(biased: Lanes) -> Lanes:
+    """Return the number whose exponent field is the lowest 11 bits of `biased`."""
+    return (np.float64(biased).view(np.uint64) << np.uint64(52)).view(np.float64)
+
+
+def as_lanes(array: Floats) -> Floats:
+    """View an array of shape (n, WIDTH) as a vector of n `Lanes`. Only kernels can."""
+    raise NotImplementedError("lanes exist only in compiled code")
+
+
+def lane_arrays(count: int, length: int) -> Floats:
+    """Return zeros of shape (count, length, WIDTH), placed so that loads begin on cache lines."""
+    size = count * length * WIDTH
+    memory = np.zeros(size + _CACHE_LINE // 8)
+    start = -memory.ctypes.data % _CACHE_LINE // 8
+    return memory[start : start + size].reshape(count, length, WIDTH)
+
+
+def _define(function: Any, signature: Any, emit: Callable[..., Any]) -> None:
+    """Compile calls that fit a signature as ``emit(builder, *values)``."""
+    wants_vectors = any(isinstance(each, _Vector) for each in signature.args)
+
+    def infer(context: Any) -> Any:
+        def fitted(*given: Any) -> Any:
+            fits = len(given) == len(signature.args) and all(
+                context.can_convert(*pair) for pair in zip(given, signature.args, strict=True)
+            )
+            has_vectors = any(isinstance(each, _Vector) for each in given)
+            return signature if fits and has_vectors == wants_vectors else None
+
+        # Numba binds the arguments by name, so it needs a function with the right number of them.
+        return (lambda a: fitted(a), lambda a, b: fitted(a, b), lambda a, b, c: fitted(a, b, c))[
+            len(signature.args) - 1
+        ]
+
+    type_callable(function)(infer)
+    lower_builtin(function, *signature.args)(lambda _, builder, __, values: emit(builder, *values))
+
+
+@lower_cast(types.Number, _Vector)
+@lower_cast(types.Boolean, _Vector)
+def _in_every_lane(context: Any, builder: Any, given: Any, wanted: Any, value: Any) -> Any:
+    value = context.cast(builder, value, given, types.float64) if wanted == _numbers else value
+    first = builder.insert_element(wanted.in_llvm(None), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), WIDTH)(None))
+
+
+def _calling(intrinsic: str) -> Callable[..., Any]:
+    signature, name = ir.FunctionType(_VECTOR, [_VECTOR]), f"llvm.{intrinsic}.v{WIDTH}f64"
+    return lambda builder, value: builder.call(
+        cgutils.get_or_insert_function(builder.module, signature, name), [value]
+    )
+
+
+def _emit_power_of_two(builder: Any, value: Any) -> Any:
+    word = ir.IntType(64)
+    shift = ir.VectorType(word, WIDTH)([52] * WIDTH) if value.type == _VECTOR else word(52)
+    return builder.bitcast(builder.shl(builder.bitcast(value, shift.type), shift), value.type)
+
+
+def _emit_any(builder: Any, flags: Any) -> Any:
+    bits = ir.IntType(WIDTH)
+    return builder.icmp_unsigned("!=", builder.bitcast(flags, bits), bits(0))
+
+
+def _comparing(symbol: str) -> Callable[..., Any]:
+    compare = ir.IRBuilder.fcmp_unordered if symbol == "!=" else ir.IRBuilder.fcmp_ordered
+    return lambda builder, left, right: compare(builder, symbol, left, right)
+
+
+def _choosing(symbol: str) -> Callable[..., Any]:
+    return lambda builder, a, b: builder.select(builder.fcmp_ordered(symbol, b, a), b, a)
+
+
+for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    for _function in (getattr(operator, _name), getattr(operator, "i" + _name)):
+        _define(_function, _numbers(_numbers, _numbers), getattr(ir.IRBuilder, _instruction))
+for _name, _symbol in dict(lt="<", le="<=", gt=">", ge=">=", eq="==", ne="!=").items():  # noqa: C408
+    _define(getattr(operator, _name), _flags(_numbers, _numbers), _comparing(_symbol))
+for _function in (operator.and_, operator.iand):
+    _define(_function, _flags(_flags, _flags), ir.IRBuilder.and_)
+_define(operator.or_, _flags(_flags, _flags), ir.IRBuilder.or_)
+_define(operator.neg, _numbers(_numbers), ir.IRBuilder.fneg)
+_define(abs, _numbers(_numbers), _calling("fabs"))
+_define(math.sqrt, _numbers(_numbers), _calling("sqrt"))
+_define(min, _numbers(_numbers, _numbers), _choosing("<"))
+_define(max, _numbers(_numbers, _numbers), _choosing(">"))
+_define(any_lane, types.boolean(_flags), _emit_any)
+_define(any_lane, types.boolean(types.boolean), lambda _, flag: flag)
+for _number, _flag in ((_numbers, _flags), (types.float64, types.boolean)):
+    _define(where, _number(_flag, _number, _number), ir.IRBuilder.select)
+    _define(power_of_two, _number(_number), _emit_power_of_two)
+
+
+@type_callable(as_lanes)
+def _type_of_lanes(_context: Any) -> Any:
+    return lambda array: _array
+
+
+@lower_builtin(as_lanes, types.Array)
+def _view_as_lanes(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    given = context.make_array(signature.args[0])(context, builder, values[0])
+    view, size = context.make_array(_array)(context, builder), cgutils.intp_t(8 * WIDTH)
+    data = builder.bitcast(given.data, view.data.type)
+    shape = [builder.extract_value(given.shape, 0)]
+    populate_array(view, data, shape, strides=[size], itemsize=size, meminfo=None)
+    return view._getvalue()
