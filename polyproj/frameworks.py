@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from polyproj.core.arrays import Batch, as_batch, as_scalar
 from polyproj.core.errors import InputError, reporting_examples
-from polyproj.core.geometry import Geometry
+from polyproj.core.geometry import GEOMETRIES, Geometry
 from polyproj.losses.base import SurrogateLoss
 from polyproj.losses.classes import one_hot, takes_indices
 from polyproj.oracles.derivative import multiply
@@ -36,8 +36,8 @@ NO_LOSS_HESSIAN = (
     "the losses have no second derivative here: the gradient of ProjectionLoss is "
     "project(set, scores) - Y, so differentiate that"
 )
-NO_KL_CURVATURE = (
-    "the KL projection has no second derivative here: differentiate it once, or use "
+NO_CURVATURE = (
+    "a KL or logistic projection has no second derivative here: differentiate it once, or use "
     "geometry='euclidean'"
 )
 
@@ -69,7 +69,8 @@ class Projector:
             n_jobs=self.n_jobs,
             return_info=True,
         )
-        return points.astype(scores.dtype), _as_bits(points), _as_bits(info.residual)
+        rounded = GEOMETRIES[self.geometry].rounded(points, scores.dtype)
+        return rounded, _as_bits(points), _as_bits(info.residual)
 
     def layout(self, shape: Shape) -> Layout:
         """Describe the results for scores of this shape."""

@@ -14,7 +14,7 @@ def add_to(commands: Any) -> argparse.ArgumentParser:
     """Add the command to a parser's subcommands."""
     summary = "say what a set is, how it will be solved, and whether its relaxation is exact"
     parser = add_set_command(commands, "explain", summary)
-    parser.add_argument("--geometry", choices=GEOMETRIES, help="report on this one (default: both)")
+    parser.add_argument("--geometry", choices=GEOMETRIES, help="report on this one (default: all)")
     return parser
 
 

@@ -75,6 +75,7 @@ def guarantee(
     For any distribution and any model, (excess target risk)² ≤ 8βσ² · (excess surrogate risk),
     each excess being over the best that any model could do. In the Euclidean geometry β = 1 and
     σ = max ‖Vᵀy‖₂ over outputs y; under KL, β = max ‖u‖₁ over `project_on` and σ = max ‖Vᵀy‖∞.
+    The logistic geometry has the Euclidean σ, and β = ¼.
 
     Parameters
     ----------
@@ -82,7 +83,7 @@ def guarantee(
         The set whose outputs are decoded.
     target_loss : str, array_like, callable or TargetLoss, optional
         As `TargetLoss.of` takes it.
-    geometry : {"euclidean", "kl"}
+    geometry : {"euclidean", "kl", "logistic"}
     project_on : ConvexSet, optional
         The set of the projection loss, `convex_set` by default. It must hold every output. That
         is proved where the outputs are few or it has plain rows, and otherwise checked on a sample.
@@ -103,11 +104,12 @@ def guarantee(
     0.8
     """
     V = affine_loss(check_is_set(convex_set), target_loss, "the guarantee").V
-    euclidean = check_geometry(geometry) == "euclidean"
+    geometry = check_geometry(geometry)
     superset = convex_set if project_on is None else check_is_set(project_on, "project_on")
     try:
         _require_superset(convex_set, superset)
-        return Guarantee(1.0 if euclidean else _mass(superset), *_sigma(convex_set, V, euclidean))
+        beta = _smoothness(superset, geometry)
+        return Guarantee(beta, *_sigma(convex_set, V, euclidean=geometry != "kl"))
     except UnboundedError:
         raise UnboundedError(
             "there is no guarantee, as β or σ is infinite: bound the outputs, and under KL "
@@ -139,10 +141,14 @@ def _holds_outputs(superset: ConvexSet, convex_set: ConvexSet) -> bool:
     )
 
 
-def _mass(superset: ConvexSet) -> float:
-    """Return max ‖u‖₁ over a set, which the KL geometry needs to lie in u ≥ 0."""
+def _smoothness(superset: ConvexSet, geometry: Geometry) -> float:
+    """Return β: the link's steepest slope or, as that of KL has no bound, max ‖u‖₁ over the set."""
     ones = np.ones((1, superset.size))
-    project_flat(superset, ones, "kl")  # Raises where the set reaches below 0.
+    if geometry == "euclidean":
+        return 1.0
+    project_flat(superset, ones, geometry)  # Raises where the geometry is not defined on the set.
+    if geometry == "logistic":
+        return 0.25
     if not has_outputs(superset):
         raise InputError(f"β is unknown under KL, as {type(superset).__name__} has no argmax")
     return float(argmax_flat(superset, ones, relax=True).sum())

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from polyproj.core.errors import InputError, SolverError, UnboundedError
-from polyproj.core.geometry import Geometry
+from polyproj.core.geometry import GEOMETRIES, Geometry
 from polyproj.diagnostics.survey import Relaxation
 from polyproj.diagnostics.tables import title_of
 from polyproj.oracles.argmax_methods import ARGMAX
@@ -19,12 +19,12 @@ from polyproj.sets.hull import outputs_owner
 from polyproj.sets.outputs import diagram_of, output_system
 from polyproj.sets.polytope import Polytope
 from polyproj.solvers.diagram.compiling import QUICK
+from polyproj.solvers.domain import doubtful_bounds
 from polyproj.solvers.linear.conflicts import explain_empty
-from polyproj.solvers.presolve import presolve
 
 _SECONDS = 1.0
-_NEGATIVE = -1e-13
 _INTEGER_PROGRAM = "it has no small decision diagram, so an integer program: branch and bound"
+_ROUNDING = 1e-13
 _SOLVERS = "compiled where its answer can be proved, and otherwise by HiGHS"
 
 
@@ -50,10 +50,11 @@ def projection_choice(convex_set: ConvexSet, geometry: Geometry) -> Choice:
     if geometry == "euclidean" or choice.method is None:
         return choice
     try:
-        cause = _outside_orthant(convex_set, time.monotonic() + _SECONDS)
+        cause = _outside_domain(convex_set, geometry, time.monotonic() + _SECONDS)
     except SolverError:
-        return Choice(choice.method, f"{choice.reason}; it needs u >= 0, which was not settled")
-    return choice if cause is None else Choice(None, f"KL is not defined here, as {cause}")
+        domain = GEOMETRIES[geometry].domain
+        return Choice(choice.method, f"{choice.reason}; it needs {domain}, which was not settled")
+    return choice if cause is None else Choice(None, f"it is not defined here, as {cause}")
 
 
 def decoding_choice(convex_set: ConvexSet) -> Choice:
@@ -101,31 +102,29 @@ def _first_method(convex_set: ConvexSet, geometry: Geometry) -> Choice:
     return Choice(method, f"block by block, {', '.join(kinds)}")
 
 
-def _outside_orthant(convex_set: ConvexSet, deadline: float) -> str | None:
-    """Say how the set leaves u ≥ 0, if it does. Unlike `project`, give up at the deadline."""
+def _outside_domain(convex_set: ConvexSet, geometry: Geometry, deadline: float) -> str | None:
+    """Say how the set leaves the geometry's domain, if it does. Give up at the deadline."""
     if not isinstance(convex_set, Polytope):
-        if blocks := plan(convex_set, PROJECTION, "kl").blocks:
-            causes = (_outside_orthant(block.set, deadline) for block in blocks)
+        if blocks := plan(convex_set, PROJECTION, geometry).blocks:
+            causes = (_outside_domain(block.set, geometry, deadline) for block in blocks)
             return next(filter(None, causes), None)
-        return _refusal(convex_set) if is_built_in(convex_set) else None
-    if convex_set.traits.nonnegative:
-        return None
+        return _refusal(convex_set, geometry) if is_built_in(convex_set) else None
     system = convex_set._linear_system()
     relaxation = Relaxation(system, deadline)
-    for column in np.flatnonzero(presolve(system).limits.lower[0, : system.size] < 0).tolist():
+    for column, sign, end in doubtful_bounds(system, geometry):
         try:
-            point = relaxation.vertex(-1.0 * (np.arange(system.size) == column))
-            is_negative = point is not None and point[column] < _NEGATIVE
+            point = relaxation.vertex(sign * (np.arange(system.size) == column))
+            leaves = point is not None and sign * (point[column] - end) > _ROUNDING
         except UnboundedError:
-            is_negative = True
-        if is_negative:
-            return f"{system.labels.column(column)} can be negative"
+            leaves = True
+        if leaves:
+            return f"{system.labels.column(column)} can {'exceed 1' if end else 'be negative'}"
     return None
 
 
-def _refusal(convex_set: ConvexSet) -> str | None:
+def _refusal(convex_set: ConvexSet, geometry: Geometry) -> str | None:
     try:
-        project_flat(convex_set, np.zeros((1, convex_set.size)), "kl")
+        project_flat(convex_set, np.zeros((1, convex_set.size)), geometry)
     except InputError as error:
         return f"project refuses it ({error})"
     return None

@@ -125,7 +125,7 @@ def compare(
         A list has a set for each row of scores. A method applies if it does to them all.
     scores : array_like of shape (..., *set.shape), optional
         By default, up to 512 rows of seeded standard normal scores.
-    geometry : {"euclidean", "kl"}
+    geometry : {"euclidean", "kl", "logistic"}
     solvers : list of str, optional
         CVXPY's solvers to try; by default Clarabel, and ECOS if it is installed.
     time_limit : float

@@ -8,7 +8,7 @@ import numpy as np
 
 from polyproj.core.arrays import EPSILON, Bools, Floats, Ints
 from polyproj.core.errors import PolyprojError
-from polyproj.core.geometry import Geometry
+from polyproj.core.geometry import GEOMETRIES, Geometry
 from polyproj.diagnostics.choices import whole_set_methods
 from polyproj.diagnostics.survey import Relaxation
 from polyproj.oracles.argmax_methods import ARGMAX, argmax_flat
@@ -42,8 +42,8 @@ def violation(convex_set: ConvexSet, points: Floats) -> Floats | None:
 
 
 def ascent(scores: Floats, points: Floats, geometry: Geometry, floor: float) -> Floats:
-    """Return θ − ∇Ω(u), or 0 where masked. Under KL, u is raised by `floor` to keep it finite."""
-    slope = points if geometry == "euclidean" else 1 + np.log(np.maximum(points, 0.0) + floor)
+    """Return θ − ∇Ω(u), or 0 where masked. The `floor` under logarithms keeps it finite."""
+    slope = GEOMETRIES[geometry].scores_of(points, floor)
     return np.where(scores == -np.inf, 0.0, scores - slope)
 
 
@@ -70,11 +70,12 @@ def least_error(direction: Floats, point: Floats, rivals: Floats, geometry: Geom
     """Return by how much some entry of `point` must at least differ from the projection.
 
     At the projection u, no point v of the set has ⟨g, v − u⟩ > 0, with g from `ascent`. An error
-    of δ an entry raises that by at most δ(‖g‖₁ + ‖v − u‖₁), or by δ(‖g‖₁ + 2d) under KL with
-    a floor of δ.
+    of δ an entry raises that by at most δ(‖g‖₁ + ‖v − u‖₁), or by δ(‖g‖₁ + 2d) for each
+    logarithm with a floor of δ.
     """
     steps = rivals - point
-    reach = np.abs(steps).sum(axis=1) if geometry == "euclidean" else 2.0 * len(point)
+    n_logarithms = len(GEOMETRIES[geometry].shares(point))
+    reach = 2.0 * n_logarithms * len(point) or np.abs(steps).sum(axis=1)
     scale = np.maximum(np.abs(direction).sum() + reach, np.finfo(np.float64).tiny)
     return float(np.max(steps @ direction / scale, initial=0.0))
 

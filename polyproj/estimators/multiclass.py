@@ -175,7 +175,7 @@ class MulticlassClassifier(ClassModel):
     ----------
     classes : list, optional
         Every class, in the order of a cost matrix. By default those in y, sorted.
-    geometry : {"euclidean", "kl"}
+    geometry : {"euclidean", "kl", "logistic"}
         Sparsemax, whose probabilities can be exactly 0, or softmax (logistic regression).
     target_loss : array_like of shape (n_classes, n_classes), optional
         Costs ``[true, predicted]``; a table is matched to the classes by name. By default

@@ -12,6 +12,7 @@ from sklearn.utils.metaestimators import available_if
 
 from polyproj.core.arrays import Floats
 from polyproj.core.errors import InputError
+from polyproj.core.geometry import GEOMETRIES
 from polyproj.core.lazy import lazy_on_dask
 from polyproj.decoding.affine import AffineOffset
 from polyproj.decoding.target import TargetLoss
@@ -46,7 +47,7 @@ class MultilabelClassifier(ClassifierMixin, LabelModel):  # type: ignore[misc]
         What happens to training rows outside the limits, as in `StructuredPredictor`. "auto"
         keeps them if there is no intercept and alpha > 0, so that training cannot diverge, and
         otherwise projects them. On a box and for F1, no row is outside.
-    geometry : {"euclidean", "kl"}
+    geometry : {"euclidean", "kl", "logistic"}
     target_loss : {"hamming", "f1"}, TargetLoss or callable, optional
         By default the number of wrong labels. "f1" is 1 − F1 of each example. It switches to the
         encoding of `LabelCounts`, and predicts only numbers of labels that occur in training.
@@ -98,8 +99,7 @@ class MultilabelClassifier(ClassifierMixin, LabelModel):  # type: ignore[misc]
         The F1 model has no such score: use `predict_proba`.
         """
         scores = self._decision_function(X)
-        half = 0.5 if self.geometry == "euclidean" else 1.0 - float(np.log(2))
-        return np.asarray(scores - half)
+        return np.asarray(scores - GEOMETRIES[self.geometry].scores_of(np.array(0.5), 0.0))
 
     @lazy_on_dask
     def predict_proba(self, X: Any) -> NDArray[Any]:

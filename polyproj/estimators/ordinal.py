@@ -33,7 +33,7 @@ class OrdinalClassifier(ClassModel):
         ordered categorical, or the numbers in y.
     project_on : {"order-simplex", "cube", "reals"}
         The set of the projection loss.
-    geometry : {"euclidean", "kl"}
+    geometry : {"euclidean", "kl", "logistic"}
     target_loss : {"absolute", "zero_one"} or array_like of shape (n_classes, n_classes), optional
         By default the absolute error: the difference of plain numbers, or the number of steps
         along `classes` or the categories. A matrix holds costs ``[true, predicted]``.

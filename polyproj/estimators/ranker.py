@@ -37,7 +37,7 @@ class LabelRanker(LabelModel):
         The set of the projection loss. The first four encode a ranking as a matrix
         ``[rank, label]``, and `predict_marginals` gives a soft one. The permutahedron has one
         score for each label, and gives the best label the weight m and the worst 1.
-    geometry : {"euclidean", "kl"}
+    geometry : {"euclidean", "kl", "logistic"}
     target_loss : str, TargetLoss or callable, optional
         As `TargetLoss.of` takes it: by default "hamming" on the matrices, and "spearman" on the
         permutahedron. "kendall" switches to the encoding of `PairwiseOrders`, whose triangle

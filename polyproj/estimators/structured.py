@@ -116,7 +116,7 @@ class StructuredPredictor(ScoringModel, SetPredictor):
         The set whose outputs are predicted. `sets` narrows it example by example.
     project_on : ConvexSet, optional
         A cheaper superset, of the same shape, for the surrogate loss to use instead.
-    geometry : {"euclidean", "kl"}
+    geometry : {"euclidean", "kl", "logistic"}
         The geometry of the projection loss.
     surrogate : {"projection", "squared", "compositional", "crf", "hinge", "perceptron"}
         The loss S. "squared" is the projection loss on all the reals.

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from polyproj.core.geometry import Geometry, check_geometry
-from polyproj.frameworks import NO_KL_CURVATURE, Multiplier, Projector, map_lists
+from polyproj.frameworks import NO_CURVATURE, Multiplier, Projector, map_lists
 from polyproj.jax.calls import call, never_differentiated, widened
 from polyproj.sets.base import ConvexSet
 from polyproj.sets.batch import SetList, Sets, read_sets
@@ -69,8 +69,8 @@ def _points_and_exact(projector: Projector, scores: jax.Array) -> tuple[jax.Arra
 def _differentiate(projector: Projector, primals: Any, tangents: Any) -> Any:
     (scores,), (tangent,) = primals, tangents
     points, *exact = _points_and_exact(projector, scores)
-    if projector.geometry == "kl":
-        scores = never_differentiated(NO_KL_CURVATURE, scores)
+    if projector.geometry != "euclidean":
+        scores = never_differentiated(NO_CURVATURE, scores)
     else:  # The Euclidean projection is piecewise affine.
         scores = jax.lax.stop_gradient(scores)
     multiplier = Multiplier(projector.set, projector.geometry)

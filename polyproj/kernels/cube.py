@@ -1,8 +1,11 @@
 """The unit cube, entry by entry. Each kernel writes one row of `points` per row of `scores`."""
 
+import numpy as np
+
 from polyproj.core.arrays import Floats
 from polyproj.kernels.exponential import exp
 from polyproj.kernels.jit import inlined, kernel
+from polyproj.kernels.links import EUCLIDEAN, KL, LOGISTIC, free_point
 from polyproj.kernels.vectors import larger, smaller
 
 
@@ -18,20 +21,22 @@ def clipped_exp(score: float) -> float:
     return exp(smaller(score - 1.0, 0.0))
 
 
-@kernel
-def project_euclidean(scores: Floats, points: Floats) -> None:
-    """Clip the scores to [0, 1]."""
-    entries, results = scores.ravel(), points.ravel()
-    for i in range(len(entries)):
-        results[i] = clip(entries[i])
+@inlined
+def in_cube(score: float, kind: int) -> float:
+    """Project one score on [0, 1] in any geometry."""
+    if kind == EUCLIDEAN:
+        return clip(score)
+    if kind == KL:
+        return clipped_exp(score)
+    return float(free_point(score, LOGISTIC)[0]) if score > -np.inf else 0.0
 
 
 @kernel
-def project_kl(scores: Floats, points: Floats) -> None:
-    """Compute min(1, exp(θ − 1))."""
+def project(scores: Floats, points: Floats, kind: int) -> None:
+    """Compute the clipped scores, min(1, exp(θ − 1)), or the sigmoid."""
     entries, results = scores.ravel(), points.ravel()
     for i in range(len(entries)):
-        results[i] = clipped_exp(entries[i])
+        results[i] = in_cube(entries[i], kind)
 
 
 @kernel

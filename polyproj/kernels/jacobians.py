@@ -1,7 +1,7 @@
 """The named sets' Jacobians times vectors. Each kernel writes one row of `out` per row of input.
 
 On these sets a face fixes some entries, and either the sum or the equality of groups of others.
-Each row of `out` first holds the slopes: 0 for a fixed entry, else 1, or u under KL.
+Each row of `out` first holds the slopes: 0 for a fixed entry, else that of the geometry's link.
 """
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from polyproj.core.arrays import EPSILON, Floats, Ints
 from polyproj.kernels.cube import clip, clipped_exp
 from polyproj.kernels.jit import inlined, kernel, routine, vector_routine
+from polyproj.kernels.links import EUCLIDEAN, KL, slope_at
 
 _ROUNDING = 1e-12
 
@@ -20,8 +21,8 @@ def _weighted(slope: float, value: float) -> float:
 
 
 @inlined
-def _slope_in_cube(point: float, kl: bool) -> float:
-    return (point if kl else 1.0) if (point > 0.0) & (point < 1.0) else 0.0
+def _slope_in_cube(point: float, kind: int) -> float:
+    return float(slope_at(point, kind)) if (point > 0.0) & (point < 1.0) else 0.0
 
 
 @vector_routine
@@ -37,11 +38,11 @@ def _keep_sum(slopes: Floats, vector: Floats) -> None:
 
 
 @kernel
-def on_cube(points: Floats, vectors: Floats, out: Floats, kl: bool) -> None:
+def on_cube(points: Floats, vectors: Floats, out: Floats, kind: int) -> None:
     """Keep the entries that are strictly between their bounds."""
     for row in range(len(out)):
         for i in range(out.shape[1]):
-            out[row, i] = _weighted(_slope_in_cube(points[row, i], kl), vectors[row, i])
+            out[row, i] = _weighted(_slope_in_cube(points[row, i], kind), vectors[row, i])
 
 
 @kernel
@@ -62,7 +63,7 @@ def on_budget(
         unconstrained = 0.0
         for i in range(out.shape[1]):
             unconstrained += clipped_exp(scores[row, i]) if kl else clip(scores[row, i])
-            out[row, i] = _slope_in_cube(points[row, i], kl)
+            out[row, i] = _slope_in_cube(points[row, i], KL if kl else EUCLIDEAN)
         if lower < unconstrained < upper:
             for i in range(out.shape[1]):
                 out[row, i] = _weighted(out[row, i], vectors[row, i])
@@ -71,7 +72,7 @@ def on_budget(
 
 
 @kernel
-def on_order_simplex(points: Floats, vectors: Floats, out: Floats, kl: bool) -> None:
+def on_order_simplex(points: Floats, vectors: Floats, out: Floats, kind: int) -> None:
     """Average the vector over each run of equal entries."""
     size = out.shape[1]
     for row in range(len(out)):
@@ -80,7 +81,7 @@ def on_order_simplex(points: Floats, vectors: Floats, out: Floats, kl: bool) -> 
             level = points[row, start]
             total += vectors[row, i]
             if i + 1 == size or level - points[row, i + 1] > _ROUNDING * level:
-                mean = _weighted(_slope_in_cube(level, kl), total / (i + 1 - start))
+                mean = _weighted(_slope_in_cube(level, kind), total / (i + 1 - start))
                 for j in range(start, i + 1):
                     out[row, j] = mean
                 start, total = i + 1, 0.0

@@ -7,7 +7,7 @@ from polyproj.kernels.exponential import exp
 from polyproj.kernels.jit import inlined
 from polyproj.kernels.lanes import Lanes, where
 
-EUCLIDEAN, KL, LOGISTIC = range(3)  # As in `core.geometry.GEOMETRIES`.
+EUCLIDEAN, KL, LOGISTIC = range(3)  # Each is a `Regularizer.number`.
 _LEAST_ODDS, _BELOW_ONE = 1e-300, 1.0 - EPSILON / 2  # A sigmoid never rounds to 0 or 1.
 
 

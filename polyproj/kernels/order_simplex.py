@@ -6,7 +6,7 @@ A masked score pulls the mean of its block to -inf, and that block absorbs all l
 import numpy as np
 
 from polyproj.core.arrays import Floats
-from polyproj.kernels.cube import clip, clipped_exp
+from polyproj.kernels.cube import in_cube
 from polyproj.kernels.isotonic import fit_decreasing
 from polyproj.kernels.jit import kernel, routine
 from polyproj.kernels.vectors import fill, rounding_error
@@ -25,8 +25,8 @@ def _best_prefix(scores: Floats) -> int:
 
 
 @kernel
-def project(scores: Floats, points: Floats, kl: bool) -> None:
-    """Project in either geometry, in linear time."""
+def project(scores: Floats, points: Floats, kind: int) -> None:
+    """Project in any geometry, in linear time."""
     size = scores.shape[1]
     means, sizes, scratch = np.empty(size), np.empty(size), np.empty(size)
     for row in range(len(scores)):
@@ -36,7 +36,7 @@ def project(scores: Floats, points: Floats, kl: bool) -> None:
                 fill(points[row], np.nan)
                 break
             stop = start + int(sizes[block])
-            fill(points[row, start:stop], clipped_exp(means[block]) if kl else clip(means[block]))
+            fill(points[row, start:stop], in_cube(means[block], kind))
             start = stop
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from polyproj.core.arrays import Floats
 from polyproj.core.errors import OutsideSetError, reporting_examples
-from polyproj.core.geometry import Geometry, check_geometry, regularizer
+from polyproj.core.geometry import GEOMETRIES, Geometry, check_geometry
 from polyproj.losses.base import Evaluation, SurrogateLoss
 from polyproj.losses.inner_product import score_gap
 from polyproj.losses.slopes import slopes
@@ -15,8 +15,8 @@ from polyproj.oracles.projection import project_flat
 from polyproj.sets.batch import Sets
 from polyproj.solvers.derivatives.projected import Projected
 
-_RAREST = 1e-8  # Under KL, the frequency at which the intercept of an unseen label starts.
-_ROUNDED_ZERO = -1e-6
+_RAREST = 1e-8  # The frequency at which the intercept of an unseen label starts, if not at 0.
+_ROUNDING = 1e-6
 
 
 class ProjectionLoss(SurrogateLoss):
@@ -34,8 +34,9 @@ class ProjectionLoss(SurrogateLoss):
     ----------
     convex_set : ConvexSet or list of ConvexSet
         Any set that holds the targets. A smaller one gives a smaller loss.
-    geometry : {"euclidean", "kl"}
-        Ω(u) = ½‖u‖², or Σ u log u.
+    geometry : {"euclidean", "kl", "logistic"}
+        Ω(u) = ½‖u‖², Σ u log u, or Σ u log u + (1 − u) log(1 − u). On the cube, the last gives
+        binary cross-entropy.
     check_targets : bool
         Whether a target outside the set raises `OutsideSetError`. For such a target the loss
         is unbounded below.
@@ -93,11 +94,12 @@ class ProjectionLoss(SurrogateLoss):
 
     def _values(self, scores: Floats, points: Floats, targets: Floats, gradients: Floats) -> Floats:
         floor = 0.0 if self.check_targets else -np.inf  # Inside, only rounding goes below 0.
-        if self.geometry == "euclidean":
+        regularizer = GEOMETRIES[self.geometry]
+        if regularizer.is_quadratic:
             # Two terms that are each at least 0, so that large targets do not cancel either.
             normal_term = score_gap(self._sets, scores, gradients, origin=points)
-            return np.maximum(normal_term, floor) + regularizer(gradients, "euclidean")
-        entropies = regularizer(targets, "kl") - regularizer(points, "kl")
+            return np.maximum(normal_term, floor) + regularizer(gradients)
+        entropies = regularizer(targets) - regularizer(points)
         return np.maximum(score_gap(self._sets, scores, gradients) + entropies, floor)
 
     def _marginals(self, scores: Floats) -> Floats:
@@ -107,17 +109,22 @@ class ProjectionLoss(SurrogateLoss):
         return slopes(self._sets, marginals, self.geometry)
 
     def _scores_predicting(self, point: Floats) -> Floats:
-        if self.geometry == "euclidean":
-            return point
-        return np.log(np.maximum(point, _RAREST)) + 1.0
+        return GEOMETRIES[self.geometry].scores_of(point, _RAREST)
 
     def _check_entries(self, targets: Floats) -> None:
         super()._check_entries(targets)
-        if self.geometry == "kl" and (negative := (targets < _ROUNDED_ZERO).any(axis=1)).any():
+        regularizer = GEOMETRIES[self.geometry]
+        if regularizer.is_quadratic:
+            return
+        beyond = (targets < regularizer.lower - _ROUNDING) | (
+            targets > regularizer.upper + _ROUNDING
+        )
+        if (outside := beyond.any(axis=1)).any():
+            entry = "a negative entry" if targets[beyond][0] < 0 else "an entry over 1"
             raise OutsideSetError(
-                "Y has a negative entry, where the KL geometry is not defined: "
+                f"Y has {entry}, where geometry={self.geometry!r} is not defined: "
                 "correct the target, or use geometry='euclidean'",
-                row=int(np.argmax(negative)),
+                row=int(np.argmax(outside)),
             )
 
 
@@ -144,7 +151,7 @@ class CompositionalLoss(SurrogateLoss):
         points, residual, state = project_flat(self._sets, scores, "euclidean", warm=warm)
         errors = points - targets
         gradients = multiply(self._sets, Projected(scores, points, residual, errors, "euclidean"))
-        return Evaluation(regularizer(errors, "euclidean"), gradients, points, state)
+        return Evaluation(GEOMETRIES["euclidean"](errors), gradients, points, state)
 
     def _marginals(self, scores: Floats) -> Floats:
         return project_flat(self._sets, scores, "euclidean").points

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from polyproj.core.arrays import Floats
-from polyproj.core.geometry import Geometry
+from polyproj.core.geometry import GEOMETRIES, Geometry
 from polyproj.sets.batch import Group, SetBatch
 
 _AT_BOUND = 1e-7
@@ -22,7 +22,8 @@ def _slopes(group: Group, points: Floats, geometry: Geometry) -> Floats:
     if geometry == "euclidean":
         free = (points > lower + _AT_BOUND) & (points < upper - _AT_BOUND)
         return np.where(free, _FREE_SLOPE, 0.0)
-    return np.maximum(points * (1.0 - points / np.maximum(upper, _AT_BOUND)), 0.0)
+    most = np.clip(upper, _AT_BOUND, GEOMETRIES[geometry].upper)
+    return np.maximum(points * (1.0 - points / most), 0.0)
 
 
 def _bounds(group: Group) -> tuple[Floats, Floats]:

@@ -1,6 +1,6 @@
 """The projection's Jacobian times a vector, read from the face that the projection lies on.
 
-With D = 1 (Euclidean) or diag(u) (KL), J·v is the direction x within that face which minimises
+With D the inverse Hessian of Ω at u, J·v is the direction x within that face which minimises
 ½⟨x, D⁻¹x⟩ − ⟨v, x⟩. It needs no multipliers, so it serves whichever method found the point.
 """
 
@@ -13,24 +13,25 @@ from polyproj.core.arrays import Bools, Floats
 from polyproj.core.errors import InputError, reporting_examples
 from polyproj.core.examples import take
 from polyproj.core.geometry import Geometry, check_geometry
-from polyproj.dsl.system import LinearSystem
 from polyproj.oracles.argmax_methods import argmax_oracle
 from polyproj.oracles.plan import Method, Operation, Split, run
 from polyproj.oracles.projection import project_flat
-from polyproj.oracles.projection_methods import no_argmax_hull
+from polyproj.oracles.projection_methods import (
+    domain_and_limits,
+    no_argmax_hull,
+    not_compiled,
+    rows_of,
+)
 from polyproj.sets.base import ConvexSet, is_built_in
 from polyproj.sets.batch import SetBatch, Sets, read_sets
 from polyproj.sets.cones import ConicSet
 from polyproj.sets.hull import Hull
-from polyproj.sets.outputs import has_no_plain_system, plain_system, system_of
-from polyproj.sets.polytope import Polytope
+from polyproj.sets.outputs import plain_system
 from polyproj.sets.recognition import blocks_of
 from polyproj.sets.registry import flat_result, registered, shaped
-from polyproj.solvers.derivatives import lifted, normal_equations, probing
+from polyproj.solvers.derivatives import compiled, lifted, probing
 from polyproj.solvers.derivatives.projected import Projected
-from polyproj.solvers.domain import family_domain
 from polyproj.solvers.family import Members
-from polyproj.solvers.presolve import presolve
 
 
 def project_vjp(
@@ -51,7 +52,7 @@ def project_vjp(
     convex_set : ConvexSet, or a list of them with one per example
         A polyhedron: given by linear constraints, by its vertices, or by its argmax.
     scores, cotangent : array_like of shape (..., *set.shape)
-    geometry : {"euclidean", "kl"}
+    geometry : {"euclidean", "kl", "logistic"}
 
     Returns
     -------
@@ -113,14 +114,12 @@ def _by_registered(convex_set: ConvexSet, at: Projected) -> tuple[Floats, Bools 
     return np.where(at.scores == -np.inf, 0.0, products), np.asarray(finished)
 
 
-def _by_normal_equations(
-    polytope: Polytope, at: Projected, members: Members | None = None
+def _by_compiled(
+    convex_set: ConvexSet, at: Projected, members: Members | None = None
 ) -> tuple[Floats, Bools]:
-    if members is None:
-        domain = presolve(polytope._linear_system())
-        return normal_equations.multiply(domain.matrix, domain.limits, at)
-    domain = family_domain(members.family, "euclidean")
-    return normal_equations.multiply(domain.matrix, domain.limits.take(members.numbers), at)
+    return compiled.multiply(
+        *domain_and_limits(convex_set, at.geometry, len(at.points), members), at
+    )
 
 
 def _not_probed(convex_set: ConvexSet, geometry: Geometry) -> str | None:
@@ -144,18 +143,12 @@ def _by_probing(convex_set: ConvexSet, at: Projected) -> tuple[Floats, Bools]:
     return products, finished
 
 
-def _rows_of(convex_set: ConvexSet) -> LinearSystem | None:
-    if isinstance(convex_set, ConicSet):
-        return convex_set._conic_system.linear
-    return system_of(convex_set)
-
-
 def _no_rows(convex_set: ConvexSet, _geometry: Geometry) -> str | None:
-    return None if _rows_of(convex_set) else "it has no linear constraints"
+    return None if rows_of(convex_set) else "it has no linear constraints"
 
 
 def _by_lifting(convex_set: ConvexSet, at: Projected) -> tuple[Floats, None]:
-    system = _rows_of(convex_set)
+    system = rows_of(convex_set)
     assert system is not None
     return lifted.multiply(system, at), None
 
@@ -178,7 +171,7 @@ DERIVATIVE = Operation(
     methods=(
         Method("specialized", _not_registered, _by_registered),
         Split(blocks_of, combine=np.maximum),
-        Method("constraints", has_no_plain_system, _by_normal_equations, takes_limits=True),
+        Method("constraints", not_compiled, _by_compiled, takes_limits=True),
         Method("probing", _not_probed, _by_probing),
         Method("lifted", _no_rows, _by_lifting),
     ),

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from polyproj.core.arrays import Batch, Bools, Floats
 from polyproj.core.chunks import thread_limit
 from polyproj.core.errors import InputError, InputTypeError
-from polyproj.core.geometry import Geometry, check_geometry
+from polyproj.core.geometry import GEOMETRIES, Geometry, check_geometry
 from polyproj.core.lazy import is_lazy, refuse_options
 from polyproj.oracles.plan import Method, Names, plan, run
 from polyproj.oracles.projection_methods import METHOD_NAMES, PROJECTION, Projections
@@ -30,14 +30,14 @@ _Origin = tuple[int, tuple[int, ...], Geometry]
 
 @dataclass(frozen=True, eq=False)
 class ProjectionInfo:
-    """How each row was projected: what `project` returns with ``return_info=True``.
+    """How each example was projected: what `project` returns with ``return_info=True``.
 
     Pass it as `warm_start` to project nearby scores in fewer steps.
 
     Attributes
     ----------
     method : ndarray of str, in the batch's shape
-        The method that finished the row. For a set of independent blocks, the most general one.
+        The method that finished the example. For a set of independent blocks, the most general one.
     residual : ndarray of float, in the batch's shape
         The largest error in the optimality conditions, on rows scaled to a largest coefficient
         of 1. It is 0 for a closed form.
@@ -97,10 +97,11 @@ def project(  # type: ignore[misc]
         A list has a set for each example. If their shapes differ, arrays are lists too.
     scores : array_like of shape (..., *set.shape)
         θ. A score of -inf fixes that entry at 0. A Dask array gives a lazy one.
-    geometry : {"euclidean", "kl"}
-        Ω(u) = ½‖u‖², which gives the nearest point, or Σ u log u, for a set within u ≥ 0.
+    geometry : {"euclidean", "kl", "logistic"}
+        Ω(u) = ½‖u‖², which gives the nearest point, Σ u log u for a set within u ≥ 0,
+        or Σ u log u + (1 − u) log(1 − u) for a set within the unit cube.
     method : {"auto", "specialized", "polyhedral", "oracle", "cvxpy"}
-        "auto" takes the first that applies and hands unfinished rows down to the next.
+        "auto" takes the first that applies and hands unfinished examples down to the next.
     tol : float, optional
         The largest residual to accept: by default 1e-9, and 1e-6 from CVXPY.
     solver : str, optional
@@ -108,7 +109,7 @@ def project(  # type: ignore[misc]
     return_info : bool
         Whether to return a `ProjectionInfo` too.
     warm_start : ProjectionInfo, optional
-        From an earlier call on the same set and the same number of rows. It changes only the time.
+        From an earlier call on the same set and as many examples. It changes only the time.
     n_jobs : int, optional
         Threads for the compiled methods. By default every core, up to ``OMP_NUM_THREADS``.
 
@@ -122,9 +123,9 @@ def project(  # type: ignore[misc]
     Raises
     ------
     InfeasibleError
-        If the set is empty, or a row's mask leaves nothing of it.
+        If the set is empty, or an example's mask leaves nothing of it.
     SolverError
-        If no method can finish a row.
+        If no method can finish an example.
 
     Examples
     --------
@@ -157,7 +158,7 @@ def project(  # type: ignore[misc]
         )
         with batch.reporting_positions():
             points, residual, methods = run(PROJECTION, sets, problem, geometry, _AMONG[method])
-        points, shape = _restored(batch, points), batch.batch_shape
+        points, shape = _restored(batch, points, geometry), batch.batch_shape
         return (points, methods.reshape(shape), residual.reshape(shape)) if return_info else points
 
     with thread_limit(n_jobs):
@@ -205,7 +206,7 @@ def obstacle(convex_set: ConvexSet, geometry: Geometry, method: str) -> str | No
     return None if forced.method else list(forced.obstacles.values())[-1]
 
 
-def _restored(batch: Batch, points: Floats) -> NDArray[Any]:
+def _restored(batch: Batch, points: Floats, geometry: Geometry) -> NDArray[Any]:
     """Return the points in the scores' type, which on an unbounded set may be too short."""
     if batch.dtype.itemsize < points.itemsize:
         largest = float(np.finfo(batch.dtype).max)
@@ -214,6 +215,7 @@ def _restored(batch: Batch, points: Floats) -> NDArray[Any]:
                 f"the projection overflows {batch.dtype}: pass float64 scores, or scale them down",
                 row=batch.position(int(np.argmax(np.abs(points).max(axis=1) > largest))),
             )
+        points = GEOMETRIES[geometry].rounded(points, batch.dtype)
     return batch.restore(points)
 
 
@@ -228,7 +230,7 @@ def _check_options(
     if solver is not None:
         if method not in ("auto", "cvxpy"):
             raise InputError(f"solver names a CVXPY solver, which method={method!r} does not use")
-        from polyproj.solvers.conic.polyhedral_model import check_solver
+        from polyproj.solvers.conic.solving import check_solver
 
         solver = check_solver(solver)
     return None if tol is None else float(tol), solver

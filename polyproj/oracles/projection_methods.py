@@ -11,6 +11,7 @@ from polyproj.core.arrays import Bools, Floats, all_true
 from polyproj.core.errors import InfeasibleError, InputError, SolverError, reporting_examples
 from polyproj.core.geometry import Geometry
 from polyproj.core.limits import Limits
+from polyproj.dsl.system import LinearSystem
 from polyproj.oracles.argmax_methods import argmax_oracle
 from polyproj.oracles.plan import Method, Operation, Plan, Split
 from polyproj.sets.base import ConvexSet
@@ -20,15 +21,16 @@ from polyproj.sets.outputs import has_outputs, no_outputs, system_of
 from polyproj.sets.polytope import Polytope
 from polyproj.sets.recognition import blocks_of
 from polyproj.sets.registry import flat_result, registered, shaped
+from polyproj.solvers import proximal
 from polyproj.solvers.domain import (
     domain_of,
     family_domain,
     raise_if_infeasible,
-    require_nonnegative,
+    require_within,
 )
 from polyproj.solvers.family import Members
-from polyproj.solvers.newton import run_newton, work_allowance
-from polyproj.solvers.presolve import presolve
+from polyproj.solvers.newton import FEWEST_IN_LANES, link_of
+from polyproj.solvers.presolve import Presolved, presolve
 from polyproj.solvers.problem import DEFAULT_TOL, Attempt, Problem
 
 METHOD_NAMES = ("specialized", "polyhedral", "oracle", "cvxpy")
@@ -73,33 +75,49 @@ def _by_registered(convex_set: ConvexSet, problem: Problem, start: Floats | None
     return Attempt(points, residual, finished, start)
 
 
-def _no_plain_rows(convex_set: ConvexSet, _geometry: Geometry) -> str | None:
-    if (system := convex_set._linear_system()) is None:
-        return "the set is not given by linear constraints"
-    return "the set's constraints use auxiliary variables" if system.has_auxiliary else None
+def rows_of(convex_set: ConvexSet) -> LinearSystem | None:
+    """Return linear constraints that describe the set, perhaps with auxiliary variables."""
+    if isinstance(convex_set, ConicSet):
+        return convex_set._conic_system.linear
+    return system_of(convex_set)
+
+
+def not_compiled(convex_set: ConvexSet, geometry: Geometry) -> str | None:
+    """Say why the compiled solver does not take the set, or return None."""
+    if (system := convex_set._linear_system()) is not None and not system.has_auxiliary:
+        return None
+    if no_argmax_hull(convex_set, geometry) is None:
+        return "the set has no linear constraints on its own entries alone, but it has an argmax"
+    return None if rows_of(convex_set) else "the set is not given by linear constraints"
+
+
+def domain_and_limits(
+    convex_set: ConvexSet, geometry: Geometry, n_examples: int, members: Members | None
+) -> tuple[Presolved, Limits]:
+    """Return the presolved constraints of a set or of a family, and the examples' limits."""
+    if members is None:
+        domain = domain_of(rows_of(convex_set), geometry, n_examples >= FEWEST_IN_LANES)
+        return domain, domain.limits
+    domain = family_domain(members.family, geometry)
+    return domain, domain.limits.take(members.numbers)
 
 
 def _by_newton(
-    convex_set: Polytope, problem: Problem, start: Floats | None, members: Members | None = None
+    convex_set: ConvexSet, problem: Problem, start: Any, members: Members | None = None
 ) -> Attempt:
-    """Run the compiled dual Newton solver, from the multipliers in `start`."""
-    if members is None:
-        domain = domain_of(convex_set._linear_system(), problem.geometry)
-        limits = domain.limits
-    else:
-        domain = family_domain(members.family, problem.geometry)
-        limits = domain.limits.take(members.numbers)
-    if problem.masked or problem.pinned is not None:
-        limits = Limits(*problem.tighten(limits.lower, limits.upper), *limits[2:])
-    n_kl, tol = convex_set.size if problem.geometry == "kl" else 0, problem.tol or DEFAULT_TOL
+    """Run the compiled dual Newton solvers, from what they left in `start`."""
+    (n, size), tol = problem.scores.shape, problem.tol or DEFAULT_TOL
+    domain, limits = domain_and_limits(convex_set, problem.geometry, n, members)
+    limits, link = problem.limits_within(limits), link_of(problem.geometry, size)
     effort = 1.0 if problem.method == "auto" else _FORCED_EFFORT
-    points, residual, multipliers = run_newton(
-        domain.matrix, limits, n_kl, problem.finite_scores(), tol, start, effort
+    points, residual, multipliers = proximal.project(
+        domain, limits, link, problem.finite_scores(), tol, start, effort
     )
     finished = residual <= tol
     if members is not None:
         finished &= domain.consistent[members.numbers]
-    return Attempt(points, residual, finished, multipliers)
+    state = points[:, size:].copy(), multipliers
+    return Attempt(np.ascontiguousarray(points[:, :size]), residual, finished, state)
 
 
 def no_argmax_hull(convex_set: ConvexSet, geometry: Geometry) -> str | None:
@@ -139,7 +157,7 @@ def _by_wolfe(convex_set: ConvexSet, problem: Problem, start: Any) -> Attempt:
 def _cvxpy_work(convex_set: ConvexSet) -> float:
     """Return the work after which CVXPY should have an example; inf if it cannot take the set."""
     system = system_of(convex_set)
-    return np.inf if system is None else work_allowance(presolve(system).matrix)
+    return np.inf if system is None else presolve(system).solver.allowance
 
 
 def _no_constraints(convex_set: ConvexSet, _geometry: Geometry) -> str | None:
@@ -194,8 +212,9 @@ def _name_conflict(convex_set: ConvexSet, problem: Problem, example: int) -> Non
 
 
 def _require_domain(convex_set: ConvexSet, geometry: Geometry) -> None:
-    if geometry == "kl" and not convex_set.traits.nonnegative and isinstance(convex_set, Polytope):
-        require_nonnegative(convex_set._linear_system())
+    is_known = geometry == "euclidean" or (geometry == "kl" and convex_set.traits.nonnegative)
+    if not is_known and isinstance(convex_set, Polytope):
+        require_within(convex_set._linear_system(), geometry)
 
 
 def _refusal(convex_set: ConvexSet, problem: Problem, refused: Plan) -> InputError:
@@ -217,7 +236,7 @@ def _refusal(convex_set: ConvexSet, problem: Problem, refused: Plan) -> InputErr
     if not has_outputs(convex_set):
         return no_outputs(convex_set)
     return InputError(
-        "geometry='kl' needs the vertices of a hull, and these cannot be listed: use "
+        f"geometry={geometry!r} needs the vertices of a hull, and these cannot be listed: use "
         "geometry='euclidean', or project on the set that was given to Hull.of"
     )
 
@@ -242,7 +261,7 @@ PROJECTION = Operation(
     methods=(
         _method("specialized", _not_registered, _by_registered),
         Split(blocks_of, combine=np.maximum),
-        _method("polyhedral", _no_plain_rows, _by_newton, takes_limits=True),
+        _method("polyhedral", not_compiled, _by_newton, takes_limits=True),
         _method("oracle", no_argmax_hull, _by_wolfe),
         _method("cvxpy", _no_constraints, _by_cvxpy),
     ),

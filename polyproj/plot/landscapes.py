@@ -56,7 +56,7 @@ def loss_curves(
         The encoded target.
     direction : array_like of shape set.shape, optional
         By default the first score moves, and the others stay at 0.
-    geometry : {"euclidean", "kl"}
+    geometry : {"euclidean", "kl", "logistic"}
         For the sets among `losses`.
     limits : (float, float)
         The range of t.
@@ -111,7 +111,7 @@ def loss_contours(
         A set stands for its `ProjectionLoss`. The sets have two entries.
     y : array_like of shape set.shape
         The encoded target.
-    geometry : {"euclidean", "kl"}
+    geometry : {"euclidean", "kl", "logistic"}
         For the sets among `losses`.
     levels : list of float, optional
         The values of the loss to draw.
@@ -171,8 +171,8 @@ def _read_losses(losses: Losses, geometry: Geometry) -> list[tuple[str, Surrogat
 def _default_label(loss: object) -> str:
     if not isinstance(loss, SurrogateLoss):
         return short_title(loss)
-    is_kl = getattr(loss, "geometry", None) == "kl"
-    return f"{type(loss).__name__}({short_title(loss.set)}{', KL' * is_kl})"
+    geometry = {"kl": ", KL", "logistic": ", logistic"}.get(getattr(loss, "geometry", ""), "")
+    return f"{type(loss).__name__}({short_title(loss.set)}{geometry})"
 
 
 def _score_label(convex_set: ConvexSet, position: int = 0) -> str:

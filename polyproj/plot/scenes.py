@@ -50,7 +50,7 @@ def sets(
         A set, and then any supersets. A dict gives the labels of the legend.
     scores : array_like of shape (..., *set.shape), optional
         Each is joined by a dashed line to its projection on each set.
-    geometry : {"euclidean", "kl"}
+    geometry : {"euclidean", "kl", "logistic"}
     limits : (low, high), optional
         The part of space to show: two numbers, or two corners. By default it holds the scores and
         the bounded sets. Unbounded sets are cut there.

@@ -35,7 +35,7 @@ class Grouping:
     family, member : ndarray of shape (n,)
         The set's place in `families`, or -1; and its row in that family's limits.
     families : tuple
-        Each family, with the polytope of its envelope. None has auxiliary variables.
+        Each family, with the polytope of its envelope.
     """
 
     kind: Ints
@@ -130,6 +130,6 @@ def _distinct_limits(sets: Sequence[Polytope]) -> tuple[Limits, Ints, Ints]:
 
 
 def _gains_from_sharing(first: Polytope, n_members: int) -> bool:
-    if n_members == 1 or first._linear_system().has_auxiliary:
+    if n_members == 1:
         return False
     return n_members > _FEW_SETS or blocks_of(first) is None

@@ -18,7 +18,7 @@ from polyproj.sets.blocks import Block
 class Hull(ConvexSet):
     """The weighted averages of some points, which are its outputs.
 
-    It is projected on by ``method="oracle"``, and under KL by CVXPY.
+    It is projected on by ``method="oracle"``, and in other geometries by its weights.
 
     Parameters
     ----------
@@ -53,7 +53,7 @@ class Hull(ConvexSet):
         """Return the exact hull of a set's outputs: the marginal polytope of an integer program.
 
         Nothing is listed or solved now. Projections call the set's `argmax`, so they work where
-        the outputs are far too many to list. The KL geometry does need their list.
+        the outputs are far too many to list. Other geometries do need their list.
 
         Examples
         --------

@@ -49,7 +49,7 @@ def register_projection(
     set_type : type
         A subclass of `ConvexSet`. Its own subclasses do not inherit the registration, since they
         may be other sets. Registering again replaces the function.
-    geometry : {"euclidean", "kl"}
+    geometry : {"euclidean", "kl", "logistic"}
     iterative : bool
         If true, the function is ``f(set, scores, tol, state)`` and returns
         ``(points, residuals, state)``. A residual over `tol` is unfinished. `state` is a

@@ -1,6 +1,6 @@
 """A system's rows as the compiled solver wants them: normalised, distinct, and well ordered."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -9,9 +9,12 @@ from polyproj.core.arrays import Bools, Floats, Ints
 from polyproj.core.limits import Limits
 from polyproj.core.memo import per_set
 from polyproj.dsl.system import LinearSystem
-from polyproj.kernels.polyhedral.matrix import Matrix
 from polyproj.solvers.linear.checks import coefficient_range
+from polyproj.solvers.newton import NewtonSolver
 
+# In a large unit, an auxiliary variable that is projected like the others is hardly held back.
+AUXILIARY_UNIT = 2.0**5
+_BALANCING_SWEEPS, _NOISE = 40, 1e-15
 _FEW_ROWS = 8
 _MAX_PATTERN_ENTRIES = 5_000_000
 
@@ -23,8 +26,8 @@ class Presolved:
     Attributes
     ----------
     rows : csr_array
-    matrix : Matrix
-        The same rows, for the kernels.
+        Auxiliary variables are in units of their own, here and in the limits.
+    solver : NewtonSolver
     limits : Limits
         Each array has a row for each set that shares the matrix.
     consistent : ndarray of bool
@@ -32,7 +35,7 @@ class Presolved:
     """
 
     rows: sparse.csr_array
-    matrix: Matrix
+    solver: NewtonSolver
     limits: Limits
     consistent: Bools
 
@@ -47,6 +50,10 @@ def presolve_limits(
     system: LinearSystem, lower: Floats, upper: Floats, row_lower: Floats, row_upper: Floats
 ) -> Presolved:
     """Presolve the system's matrix once, for each row of these limits in place of its own."""
+    if system.has_auxiliary:
+        units = _auxiliary_units(system)
+        system = replace(system, matrix=_scaled(system.matrix, units))
+        lower, upper = lower / units, upper / units
     rows, divisors = _with_positive_first_entries(system)
     flipped, row_lower, row_upper = divisors < 0, row_lower / divisors, row_upper / divisors
     row_lower, row_upper = np.where(flipped, (row_upper, row_lower), (row_lower, row_upper))
@@ -68,8 +75,18 @@ def presolve_limits(
     holds = (row_lower[:, constant] <= 1e-12) & (row_upper[:, constant] >= -1e-12)
     rows, row_lower, row_upper = rows[kept], row_lower.take(kept, 1), row_upper.take(kept, 1)
     consistent = holds.all(axis=1) & _close_up(lower, upper) & _close_up(row_lower, row_upper)
-    limits = Limits(lower, upper, row_lower, row_upper)
-    return Presolved(rows, _for_kernels(rows), limits, consistent)
+    if system.has_auxiliary:
+        units = np.where(np.arange(system.n_columns) < system.size, 1.0, AUXILIARY_UNIT)
+        rows, lower, upper = _scaled(rows, units), lower / units, upper / units
+    return Presolved(
+        rows, NewtonSolver(rows), Limits(lower, upper, row_lower, row_upper), consistent
+    )
+
+
+def _scaled(rows: sparse.csr_array, units: Floats) -> sparse.csr_array:
+    return sparse.csr_array(
+        (rows.data * units[rows.indices], rows.indices, rows.indptr), rows.shape
+    )
 
 
 def _with_positive_first_entries(system: LinearSystem) -> tuple[sparse.csr_array, Floats]:
@@ -124,9 +141,21 @@ def _elimination_order(rows: sparse.csr_array) -> Ints:
     return np.concatenate([rest[np.argsort(factor.perm_c)], by_length[crowded[by_length]]])
 
 
-def _for_kernels(rows: sparse.csr_array) -> Matrix:
-    column_counts = np.bincount(rows.indices, minlength=rows.shape[1])
-    column_start = np.concatenate([[0], np.cumsum(column_counts)]).astype(np.uint32)
-    return Matrix(
-        rows.indptr.astype(np.uint32), rows.indices.astype(np.uint32), rows.data, column_start
-    )
+def _auxiliary_units(system: LinearSystem) -> Floats:
+    """Return units for the columns that make the coefficients of each row alike in size.
+
+    The geometry fixes those of the set's own variables at 1. The others are powers of 2.
+    """
+    rows, columns, sizes = system.entry_rows, system.matrix.indices, np.abs(system.matrix.data)
+    counted = sizes > _NOISE * coefficient_range(system)[1][rows]
+    rows, columns, logs = rows[counted], columns[counted], np.log2(sizes[counted])
+
+    def means(groups: Ints, values: Floats, n_groups: int) -> Floats:
+        counts = np.bincount(groups, minlength=n_groups)
+        return np.asarray(np.bincount(groups, values, n_groups) / np.maximum(counts, 1))
+
+    units = np.zeros(system.n_columns)
+    for _ in range(_BALANCING_SWEEPS):
+        of_row = means(rows, logs + units[columns], system.n_rows)
+        units[system.size :] = means(columns, of_row[rows] - logs, len(units))[system.size :]
+    return np.exp2(np.rint(units))

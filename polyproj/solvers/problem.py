@@ -6,6 +6,7 @@ import numpy as np
 
 from polyproj.core.arrays import Bools, Floats
 from polyproj.core.geometry import Geometry
+from polyproj.core.limits import Limits
 
 DEFAULT_TOL = 1e-9
 NO_POINT_LEFT = (
@@ -43,6 +44,15 @@ class Problem(NamedTuple):
     def finite_scores(self) -> Floats:
         """Return the scores with 0 for each mask."""
         return np.where(self.scores == -np.inf, 0.0, self.scores) if self.masked else self.scores
+
+    def limits_within(self, limits: Limits) -> Limits:
+        """Return limits, perhaps of auxiliary variables too, that also hold the masks and pins."""
+        if not self.masked and self.pinned is None:
+            return limits
+        (n, size), width = self.scores.shape, limits.lower.shape[1]
+        lower, upper = (np.array(np.broadcast_to(b, (n, width)), order="C") for b in limits[:2])
+        lower[:, :size], upper[:, :size] = self.tighten(lower[:, :size], upper[:, :size])
+        return limits._replace(lower=lower, upper=upper)
 
     def tighten(self, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
         """Return bounds on the set's own entries: for each example, if masks or pins fix some."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from polyproj.core.arrays import EPSILON, Floats
 from polyproj.core.errors import SolverError
-from polyproj.core.geometry import Geometry
+from polyproj.core.geometry import GEOMETRIES, Geometry
 from polyproj.diagnostics.choices import projection_choice, whole_set_methods
 from polyproj.diagnostics.evidence import ascent, best_rival, least_error, violation
 from polyproj.oracles.plan import plan
@@ -137,7 +137,7 @@ class _Checks:
 
     def normal_ray(self, inputs: Inputs, points: Floats, allowed: Floats) -> None:
         """Require the same answer from scores moved to it, and from half the way."""
-        own = points if self.geometry == "euclidean" else 1 + np.log(np.maximum(points, _TINY))
+        own = GEOMETRIES[self.geometry].scores_of(points, _TINY)
         own = np.where(inputs.scores == -np.inf, -np.inf, own)
         # Where an entry has underflowed, its own score is not known.
         halfway = (self.geometry == "euclidean") | ((points > _TINY) | np.isinf(own)).all(axis=1)

@@ -124,9 +124,9 @@ def _multiply(operation: Projector | Multiplier, *tensors: Tensor) -> Tensor:
 
 
 def _require_constant_jacobian(operation: Multiplier, *, scores_vary: bool) -> None:
-    """Refuse KL. The Euclidean projection is piecewise affine, so its second derivative is 0."""
-    if scores_vary and operation.geometry == "kl":
-        raise InputError(frameworks.NO_KL_CURVATURE)
+    """Allow only the Euclidean projection, which is piecewise affine."""
+    if scores_vary and operation.geometry != "euclidean":
+        raise InputError(frameworks.NO_CURVATURE)
 
 
 class _LastDerivative(torch.autograd.Function):

@@ -72,7 +72,7 @@ class Projection(nn.Module):
     Parameters
     ----------
     convex_set : ConvexSet
-    geometry : {"euclidean", "kl"}
+    geometry : {"euclidean", "kl", "logistic"}
     method, tol, solver, n_jobs
         As in `polyproj.project`.
 

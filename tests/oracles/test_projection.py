@@ -8,6 +8,7 @@ import subprocess
 import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import polyproj as pp
 from polyproj.oracles import projection_methods
-from polyproj.solvers.conic import polyhedral_model as conic_model
+from polyproj.solvers import proximal
+from polyproj.solvers.conic import model as conic_model
 from tests.oracles.forms import GENERAL_SETS
 
 
@@ -134,19 +136,21 @@ def test_unfinished_rows_are_handed_down_unless_the_method_is_forced():
 
 def test_cvxpy_finishes_what_newton_does_not_and_its_word_is_not_taken(tree, rng, monkeypatch):
     scores = rng.normal(size=(3, tree.size))
-    expected, solve = pp.project(tree, scores), projection_methods.run_newton
+    expected, solve = pp.project(tree, scores), proximal.project
 
     def stall_on_the_last_row(*arguments):
         points, residual, multipliers = solve(*arguments)
         points[-1], residual[-1] = 7.0, np.inf
         return points, residual, multipliers
 
-    monkeypatch.setattr(projection_methods, "run_newton", stall_on_the_last_row)
+    monkeypatch.setattr(
+        projection_methods, "proximal", SimpleNamespace(project=stall_on_the_last_row)
+    )
     u, info = pp.project(tree, scores, return_info=True)
     assert info.method.tolist() == ["polyhedral", "polyhedral", "cvxpy"]
     assert_allclose(u, expected, atol=1e-9)
 
-    wrong = np.zeros(tree.size), np.zeros(tree.size)
+    wrong = np.zeros(tree.size), np.zeros(3 * tree.size)
     monkeypatch.setattr(conic_model.ConicModel, "solve", lambda *_: wrong)
     assert_allclose(pp.project(tree, scores), expected, atol=1e-9)
     monkeypatch.setattr(conic_model.ConicModel, "solve", lambda *_: None)

@@ -9,7 +9,7 @@ from scipy.optimize import brentq
 from scipy.special import entr, softmax
 
 import polyproj as pp
-from polyproj.solvers.conic.model import ConesModel
+from polyproj.solvers.conic.model import ConicModel
 from polyproj.solvers.conic.shapes import project_on_dual, violation
 from polyproj.solvers.conic.system import Cone
 
@@ -95,8 +95,8 @@ def test_a_wrong_answer_is_not_returned(monkeypatch):
         x, z = honest(model, scores, fixed)
         return x / 2, z
 
-    honest = ConesModel.solve
-    monkeypatch.setattr(ConesModel, "solve", wrong)
+    honest = ConicModel.solve
+    monkeypatch.setattr(ConicModel, "solve", wrong)
     monkeypatch.setattr("polyproj.solvers.conic.conditions._MAX_STEPS", 0)
     with pytest.raises(pp.SolverError):
         pp.project(ball(), [3, 4, 0])

@@ -1,4 +1,4 @@
-"""Projecting a batch: each row gets ever more careful attempts until one is certified."""
+"""Projecting a batch: each example gets ever more careful attempts until one is certified."""
 
 import math
 from typing import NamedTuple
@@ -24,7 +24,7 @@ from polyproj.kernels.polyhedral.line_search import Step
 from polyproj.kernels.polyhedral.matrix import Matrix
 from polyproj.kernels.polyhedral.newton import newton
 from polyproj.kernels.polyhedral.normal import NormalSpace
-from polyproj.kernels.polyhedral.primal import Iterate, reduce_scores
+from polyproj.kernels.polyhedral.primal import Iterate, limits_of, reduce_scores
 from polyproj.kernels.polyhedral.shifting import Shifted, may_shift, shift, unshift
 from polyproj.kernels.vectors import copy, fill
 
@@ -122,34 +122,29 @@ def project_batch(
 ) -> int:
     """Fill `points`, `multipliers` and `residuals`; if `warm`, start from `multipliers`.
 
-    Each array of `limits` has a row per example, or one row for all. A row may take `allowance`
-    of work. Return how many rows were dealt with: the caller goes on with the rest.
+    Each array of `limits` has a row per example, or one row for all. Each may take `allowance`
+    of work. Return how many examples were dealt with: the caller goes on with the rest.
     """
     budget, spent = space.step.budget, 0.0
     iterate = Iterate(space.multipliers, space.reduced, space.point, space.slope)
-    for row in range(len(scores)):
-        own = Limits(
-            limits.lower[row % len(limits.lower)],
-            limits.upper[row % len(limits.upper)],
-            limits.row_lower[row % len(limits.row_lower)],
-            limits.row_upper[row % len(limits.row_upper)],
-        )
+    for example in range(len(scores)):
+        own = limits_of(limits, example)
         budget[0] = allowance
-        first = WARM if warm and _has_right_signs(own, multipliers[row]) else QUICK
+        first = WARM if warm and _has_right_signs(own, multipliers[example]) else QUICK
         for attempt in range(first, CAREFUL + 1):
             if attempt == WARM:
-                copy(multipliers[row], iterate.multipliers)
+                copy(multipliers[example], iterate.multipliers)
             else:
                 fill(iterate.multipliers, 0.0)
-            plan = plan_attempt(attempt, scores[row], len(iterate.multipliers))
-            error = _attempt(matrix, own, link, scores[row], tol, plan, iterate, space)
-            if attempt == first or error < residuals[row]:  # A near miss may serve the caller.
-                residuals[row] = error
-                copy(iterate.point, points[row])
-                copy(iterate.multipliers, multipliers[row])
+            plan = plan_attempt(attempt, scores[example], len(iterate.multipliers))
+            error = _attempt(matrix, own, link, scores[example], tol, plan, iterate, space)
+            if attempt == first or error < residuals[example]:  # A near miss may serve the caller.
+                residuals[example] = error
+                copy(iterate.point, points[example])
+                copy(iterate.multipliers, multipliers[example])
             if error <= tol or is_spent(budget):
                 break
         spent += allowance - budget[0]
         if spent > _SPELL:
-            return row + 1
+            return example + 1
     return len(scores)

@@ -8,111 +8,174 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polyproj.core.arrays import Bools, Floats
+from polyproj.core.arrays import Floats
 from polyproj.core.limits import Limits
-from polyproj.kernels.jit import kernel, routine
-from polyproj.kernels.polyhedral import normal
+from polyproj.kernels.jit import inlined, kernel, routine
+from polyproj.kernels.lanes import WIDTH, Lanes, any_lane, as_lanes, where
+from polyproj.kernels.links import EUCLIDEAN, Link, slope_at
+from polyproj.kernels.polyhedral import lock_step
 from polyproj.kernels.polyhedral.cholesky import substitute
 from polyproj.kernels.polyhedral.matrix import Indices, Matrix, add_row, measure_row
 from polyproj.kernels.polyhedral.normal import NormalSpace, solve_normal
+from polyproj.kernels.polyhedral.primal import limits_of
+from polyproj.kernels.polyhedral.symbolic import Pattern, factor_in, factorize
+from polyproj.kernels.vectors import copy
 
 _TIGHT = 1e-9
 _SETTLED = 1e-13
-_ACCEPTABLE = 1e-11
+ACCEPTABLE = 1e-11
 _MAX_REFINEMENTS = 20
 _SHIFT = 1e-13  # Under KL, this keeps rows of vanishing entries from amplifying rounding.
 
 
-class Workspace(NamedTuple):
-    """All the memory that one thread needs."""
+class Product(NamedTuple):
+    """The work on one product, which is ``slope * remainder`` once its `image` A·out is 0."""
 
-    rows: Indices
     slope: Floats
     remainder: Floats
+    out: Floats
+    is_tight: Floats
     image: Floats
     correction: Floats
-    normal: NormalSpace
-
-
-def allocate(matrix: Matrix) -> Workspace:
-    """Make a work space for one thread."""
-    m, d = len(matrix.row_start) - 1, len(matrix.column_start) - 1
-    vectors = np.empty(d), np.empty(d), np.empty(m), np.empty(m)
-    return Workspace(np.empty(m, np.uint32), *vectors, normal.allocate(matrix))
 
 
 @routine
-def _find_face(
+def _begin(
     matrix: Matrix,
     limits: Limits,
-    own: int,
-    kl: bool,
+    link: Link,
     scores: Floats,
     point: Floats,
-    residual: float,
-    space: Workspace,
-) -> int:
-    """Set the slopes, list the tight rows, and return how many those are."""
+    residual: Lanes,
+    product: Product,
+) -> tuple[Lanes, Lanes]:
+    """Find the face, and multiply the vector in `remainder` by D; return the sizes of both."""
+    size = largest = 0.0
     for j in range(len(point)):
-        margin = (1e-12 + 2.0 * residual) * (point[j] if kl else 1.0) + 1e-14 * abs(point[j])
-        inside = limits.lower[own, j] + margin < point[j] < limits.upper[own, j] - margin
-        space.slope[j] = (point[j] if kl else 1.0) if inside and scores[j] > -np.inf else 0.0
-    count = 0
-    for i in range(len(space.rows)):
+        slope = slope_at(point[j], link.kind if j < link.size else EUCLIDEAN)
+        margin = (1e-12 + 2.0 * residual) * slope + 1e-14 * abs(point[j])
+        inside = (limits.lower[j] + margin < point[j]) & (point[j] < limits.upper[j] - margin)
+        slope = product.slope[j] = where(inside & (scores[j] > -np.inf), slope, 0.0)
+        entry = product.remainder[j] = where(slope != 0.0, product.remainder[j], 0.0)
+        product.out[j] = slope * entry
+        size, largest = max(size, abs(slope * entry)), max(largest, abs(entry))
+    for i in range(len(product.is_tight)):
         activity, magnitude, unit = measure_row(matrix, i, point)
-        slack = min(activity - limits.row_lower[own, i], limits.row_upper[own, i] - activity)
-        space.rows[count] = i
-        count += slack <= unit * (_TIGHT + 2.0 * residual) + 1e-12 * magnitude
-    return count
+        slack = min(activity - limits.row_lower[i], limits.row_upper[i] - activity)
+        allowed = unit * (_TIGHT + 2.0 * residual) + 1e-12 * magnitude
+        product.is_tight[i] = where(slack <= allowed, 1.0, 0.0)
+    return size, max(size, largest)
 
 
 @routine
-def _multiply(matrix: Matrix, rows: Indices, vector: Floats, out: Floats, space: Workspace) -> bool:
-    """Take the tight rows' span out of `vector`; return whether that fell short.
+def _measure(matrix: Matrix, rows: Indices, product: Product) -> tuple[Lanes, Lanes]:
+    """Set the image; return its size, and the shift that dependent rows need."""
+    worst, shift = 0.0, _SHIFT
+    for i in rows:
+        image, _, unit = measure_row(matrix, i, product.out)
+        is_tight, product.image[i] = product.is_tight[i] > 0.0, image
+        worst = max(worst, where(is_tight, abs(image) / unit, 0.0))
+        shift = min(shift, where(is_tight, _SHIFT * unit * unit, _SHIFT))
+    return worst, shift
 
-    Dependent rows need a shift, which the repeats undo.
-    """
-    size = largest = worst = 0.0
-    for j in range(len(vector)):
-        space.remainder[j] = vector[j] if space.slope[j] != 0.0 else 0.0
-        out[j] = space.slope[j] * space.remainder[j]
-        size, largest = max(size, abs(out[j])), max(largest, abs(space.remainder[j]))
-    factorized = False
-    for _ in range(_MAX_REFINEMENTS):
-        worst, shift = 0.0, _SHIFT
-        for i in rows:
-            space.image[i], _, unit = measure_row(matrix, i, out)
-            worst, shift = max(worst, abs(space.image[i]) / unit), min(shift, _SHIFT * unit * unit)
-        if worst <= _SETTLED * size < np.inf:
-            break
-        if factorized:
-            substitute(space.normal.factor, rows, space.image, space.correction)
-        else:
-            factorized = solve_normal(
-                matrix, rows, space.slope, shift, space.image, space.correction, space.normal
-            )
-        for i in rows:
-            add_row(matrix, i, -space.correction[i], space.remainder)
-        for j in range(len(vector)):
-            out[j] = space.slope[j] * space.remainder[j]
-    return worst > _ACCEPTABLE * max(size, largest)
+
+@routine
+def _correct(matrix: Matrix, rows: Indices, product: Product) -> None:
+    """Take a combination of the tight rows out of the vector. Repeats undo the shift."""
+    for i in rows:
+        add_row(matrix, i, -product.correction[i], product.remainder)
+    for j in range(len(product.out)):
+        product.out[j] = product.slope[j] * product.remainder[j]
+
+
+@inlined
+def _list_tight(is_tight: Floats, rows: Indices) -> int:
+    count = 0
+    for i in range(len(is_tight)):
+        rows[count] = i
+        count += is_tight[i] > 0.0
+    return count
 
 
 @kernel
 def multiply_batch(
     matrix: Matrix,
     limits: Limits,
-    kl: bool,
+    link: Link,
     scores: Floats,
     points: Floats,
     residuals: Floats,
     vectors: Floats,
     out: Floats,
-    unsettled: Bools,
-    space: Workspace,
+    errors: Floats,
+    space: NormalSpace,
 ) -> None:
-    """Set each row of `out` to the Jacobian at that row of `points`, times that of `vectors`."""
-    for row in range(len(points)):
-        own = row % len(limits.lower)  # There are limits for each example, or one for all.
-        count = _find_face(matrix, limits, own, kl, scores[row], points[row], residuals[row], space)
-        unsettled[row] = _multiply(matrix, space.rows[:count], vectors[row], out[row], space)
+    """Set `out` to the Jacobians at `points` times `vectors`, and set their relative `errors`.
+
+    `residuals` and `errors` have one column.
+    """
+    n_rows = len(matrix.row_start) - 1
+    slope, remainder = np.empty(points.shape[1]), np.empty(points.shape[1])
+    by_row, listed = np.empty((3, n_rows)), np.empty(n_rows, np.uint32)
+    for example in range(len(points)):
+        own = limits_of(limits, example)
+        product = Product(slope, remainder, out[example], by_row[0], by_row[1], by_row[2])
+        copy(vectors[example], remainder)
+        point, residual = points[example], residuals[example, 0]
+        size, largest = _begin(matrix, own, link, scores[example], point, residual, product)
+        rows, factorized = listed[: _list_tight(product.is_tight, listed)], False
+        for _ in range(_MAX_REFINEMENTS):
+            worst, shift = _measure(matrix, rows, product)
+            if not worst > _SETTLED * size:
+                break
+            if factorized:
+                substitute(space.factor, rows, product.image, product.correction)
+            else:
+                image, correction = product.image, product.correction
+                factorized = solve_normal(matrix, rows, slope, shift, image, correction, space)
+            _correct(matrix, rows, product)
+        errors[example, 0] = worst / largest
+
+
+@kernel
+def multiply_groups(
+    matrix: Matrix,
+    pattern: Pattern,
+    limits: Limits,
+    link: Link,
+    scores: Floats,
+    points: Floats,
+    residuals: Floats,
+    vectors: Floats,
+    out: Floats,
+    errors: Floats,
+    space: lock_step.Workspace,
+) -> None:
+    """Do as `multiply_batch` does, in lock step."""
+    by_column = as_lanes(space.slope), as_lanes(space.reduced), as_lanes(space.combined)
+    by_row = as_lanes(space.rounding), as_lanes(space.gap), as_lanes(space.direction)
+    product, number = Product(*by_column, *by_row), as_lanes(space.residual)
+    factor = factor_in(pattern, space.factor, space.inverse_pivot)
+    for first in range(0, len(points), WIDTH):
+        own = lock_step.load_limits(limits, first, space)
+        lock_step.load(scores, first, space.scores)
+        lock_step.load(points, first, space.point)
+        lock_step.load(residuals, first, space.residual)
+        lock_step.load(vectors, first, space.reduced)
+        point = as_lanes(space.point)
+        size, largest = _begin(matrix, own, link, as_lanes(space.scores), point, number[0], product)
+        for refinement in range(_MAX_REFINEMENTS):
+            worst, shift = _measure(matrix, pattern.rows, product)
+            is_live = worst > _SETTLED * size
+            if not any_lane(is_live):
+                break
+            if refinement == 0:
+                copy(product.is_tight, factor.inverse_pivot)
+                factorize(pattern.products, product.slope, shift, factor, as_lanes(space.dense_row))
+            substitute(factor, pattern.rows, product.image, product.correction)
+            for i in pattern.rows:
+                product.correction[i] = where(is_live, product.correction[i], 0.0)
+            _correct(matrix, pattern.rows, product)
+        number[0] = worst / largest
+        lock_step.store(space.combined, first, out)
+        lock_step.store(space.residual, first, errors)

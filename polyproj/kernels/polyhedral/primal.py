@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from polyproj.core.arrays import EPSILON, Floats
 from polyproj.core.limits import Limits
-from polyproj.kernels.jit import inlined, routine
+from polyproj.kernels.jit import inlined, routine, spliced
 from polyproj.kernels.lanes import Lanes, any_lane, where
 from polyproj.kernels.links import EUCLIDEAN, Link, coordinate
 from polyproj.kernels.polyhedral.matrix import Matrix, add_row, measure_row, span
@@ -30,6 +30,15 @@ class Gap(NamedTuple):
     value: Lanes
     rounding: Lanes
     error: Lanes
+
+
+@spliced
+def limits_of(limits: Limits, example: int) -> Limits:
+    """Return one example's limits, from arrays with a row for each example or one for all."""
+    bounds, rows = example % len(limits.lower), example % len(limits.row_lower)
+    return Limits(
+        limits.lower[bounds], limits.upper[bounds], limits.row_lower[rows], limits.row_upper[rows]
+    )
 
 
 @routine

@@ -10,7 +10,6 @@ import numpy as np
 from polyproj import kernels
 from polyproj.core.arrays import Bools, Floats, Ints
 from polyproj.core.chunks import run_chunks, run_iterative
-from polyproj.core.geometry import GEOMETRIES
 from polyproj.dsl.axes import AxisLike, as_declared, read_axis
 from polyproj.dsl.variables import Variable
 from polyproj.sets.base import Traits
@@ -55,7 +54,7 @@ def _project(
     return run_iterative(kernels.birkhoff.project, scores, (2 * birkhoff.m,), state, float(tol), kl)
 
 
-for geometry in GEOMETRIES:
+for geometry in ("euclidean", "kl"):
     register_projection(Birkhoff, geometry, iterative=True)(partial(_project, kl=geometry == "kl"))
 
 

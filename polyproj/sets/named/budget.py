@@ -11,7 +11,6 @@ from polyproj.core.arrays import Bools, Floats, as_scalar
 from polyproj.core.chunks import run_kernel
 from polyproj.core.diagram import Diagram
 from polyproj.core.errors import InfeasibleError, InputError
-from polyproj.core.geometry import GEOMETRIES
 from polyproj.dsl.axes import AxisLike, as_declared, read_axis
 from polyproj.dsl.rules import between
 from polyproj.dsl.variables import Variable
@@ -90,7 +89,7 @@ def _vjp(budget: Budget, scores: Floats, points: Floats, cotangent: Floats, kl: 
     return run_kernel(kernels.jacobians.on_budget, arrays, budget.size, *limits, kl)
 
 
-for geometry in GEOMETRIES:
+for geometry in ("euclidean", "kl"):
     register_projection(Budget, geometry)(partial(_project, kl=geometry == "kl"))
     register_vjp(Budget, geometry)(partial(_vjp, kl=geometry == "kl"))
 

@@ -11,7 +11,6 @@ from polyproj.core.arrays import Floats, Ints, as_batch, as_numbers, readable
 from polyproj.core.chunks import run_chunks, run_iterative
 from polyproj.core.errors import InputError
 from polyproj.core.frames import aligned
-from polyproj.core.geometry import GEOMETRIES
 from polyproj.dsl.axes import AxisLike, as_declared, read_axis
 from polyproj.dsl.variables import Variable
 from polyproj.sets.base import Traits
@@ -114,7 +113,7 @@ def _project(
     return run_iterative(kernels.chain.project, scores, nodes, state, float(tol), kl)
 
 
-for geometry in GEOMETRIES:
+for geometry in ("euclidean", "kl"):
     register_projection(Chain, geometry, iterative=True)(partial(_project, kl=geometry == "kl"))
 
 

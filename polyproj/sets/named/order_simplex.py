@@ -61,17 +61,17 @@ class OrderSimplex(NamedPolytope):
         return self._classes
 
 
-def _project(order: OrderSimplex, scores: Floats, kl: bool) -> Floats:
-    return run_kernel(kernels.order_simplex.project, (scores,), order.size, kl)
+def _project(order: OrderSimplex, scores: Floats, kind: int) -> Floats:
+    return run_kernel(kernels.order_simplex.project, (scores,), order.size, kind)
 
 
-def _vjp(order: OrderSimplex, _: Floats, points: Floats, cotangent: Floats, kl: bool) -> Floats:
-    return run_kernel(kernels.jacobians.on_order_simplex, (points, cotangent), order.size, kl)
+def _vjp(order: OrderSimplex, _: Floats, points: Floats, cotangent: Floats, kind: int) -> Floats:
+    return run_kernel(kernels.jacobians.on_order_simplex, (points, cotangent), order.size, kind)
 
 
-for geometry in GEOMETRIES:
-    register_projection(OrderSimplex, geometry)(partial(_project, kl=geometry == "kl"))
-    register_vjp(OrderSimplex, geometry)(partial(_vjp, kl=geometry == "kl"))
+for geometry, regularizer in GEOMETRIES.items():
+    register_projection(OrderSimplex, geometry)(partial(_project, kind=regularizer.number))
+    register_vjp(OrderSimplex, geometry)(partial(_vjp, kind=regularizer.number))
 
 
 @register_argmax(OrderSimplex)

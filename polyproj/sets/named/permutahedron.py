@@ -12,7 +12,6 @@ from polyproj import kernels
 from polyproj.core.arrays import Bools, Floats, Ints
 from polyproj.core.chunks import run_kernel
 from polyproj.core.errors import InputError
-from polyproj.core.geometry import GEOMETRIES
 from polyproj.dsl.axes import preview
 from polyproj.dsl.declaration import Declaration
 from polyproj.dsl.operands import as_constant
@@ -132,7 +131,7 @@ def _vjp(
     return _run_sorted(kernels.jacobians.on_permutahedron, hull, (points, scores, cotangent), kl)
 
 
-for geometry in GEOMETRIES:
+for geometry in ("euclidean", "kl"):
     register_projection(Permutahedron, geometry)(partial(_project, kl=geometry == "kl"))
     register_vjp(Permutahedron, geometry)(partial(_vjp, kl=geometry == "kl"))
 

@@ -9,7 +9,6 @@ import numpy as np
 from polyproj import kernels
 from polyproj.core.arrays import Bools, Floats, Ints
 from polyproj.core.chunks import run_kernel
-from polyproj.core.geometry import GEOMETRIES
 from polyproj.dsl.axes import AxisLike, as_declared, read_axis
 from polyproj.dsl.variables import Variable
 from polyproj.sets.base import Traits
@@ -62,7 +61,7 @@ def register_simplices(set_type: type[Polytope]) -> None:
     register_projection(set_type, "kl")(_project_kl)
     register_argmax(set_type)(_argmax)
     register_marginals(set_type)(lambda _, scores: over_one_hots(scores))
-    for geometry in GEOMETRIES:
+    for geometry in ("euclidean", "kl"):
         register_vjp(set_type, geometry)(partial(_vjp, kl=geometry == "kl"))
 
 

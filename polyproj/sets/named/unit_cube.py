@@ -46,22 +46,17 @@ class UnitCube(NamedPolytope):
         super().__init__(axes, shape=axes)
 
 
-@register_projection(UnitCube)
-def _project(cube: UnitCube, scores: Floats) -> Floats:
-    return run_kernel(kernels.cube.project_euclidean, (scores,), cube.size)
+def _project(cube: UnitCube, scores: Floats, kind: int) -> Floats:
+    return run_kernel(kernels.cube.project, (scores,), cube.size, kind)
 
 
-@register_projection(UnitCube, "kl")
-def _project_kl(cube: UnitCube, scores: Floats) -> Floats:
-    return run_kernel(kernels.cube.project_kl, (scores,), cube.size)
+def _vjp(cube: UnitCube, scores: Floats, points: Floats, cotangent: Floats, kind: int) -> Floats:
+    return run_kernel(kernels.jacobians.on_cube, (points, cotangent), cube.size, kind)
 
 
-def _vjp(cube: UnitCube, scores: Floats, points: Floats, cotangent: Floats, kl: bool) -> Floats:
-    return run_kernel(kernels.jacobians.on_cube, (points, cotangent), cube.size, kl)
-
-
-for geometry in GEOMETRIES:
-    register_vjp(UnitCube, geometry)(partial(_vjp, kl=geometry == "kl"))
+for geometry, regularizer in GEOMETRIES.items():
+    register_projection(UnitCube, geometry)(partial(_project, kind=regularizer.number))
+    register_vjp(UnitCube, geometry)(partial(_vjp, kind=regularizer.number))
 
 
 @register_argmax(UnitCube)

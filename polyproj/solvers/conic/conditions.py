@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from polyproj.core.arrays import EPSILON, Floats
-from polyproj.core.geometry import Geometry, free_point
+from polyproj.core.geometry import GEOMETRIES, Geometry
 from polyproj.solvers.conic.shapes import project_on_dual, violation
 from polyproj.solvers.conic.system import ConicSystem
 
@@ -25,7 +25,7 @@ _MAX_DENSE_ENTRIES = 4_000_000
 
 @dataclass(frozen=True)
 class Conditions:
-    """Those of one row. `fixed` is NaN where an entry is free."""
+    """Those of one example. `fixed` is NaN where an entry is free."""
 
     system: ConicSystem
     geometry: Geometry
@@ -64,9 +64,10 @@ class Conditions:
         """Return each column's error, and the derivative of that in its entry of Aᵀz."""
         (x, z), size, free = answer, self.system.size, np.isnan(self.fixed)
         errors, slopes = z @ self.system.matrix, np.ones(len(x))
-        best = free_point(self.scores - errors[:size], self.geometry)
+        regularizer = GEOMETRIES[self.geometry]
+        best = regularizer.free_point(self.scores - errors[:size])
         errors[:size] = x[:size] - np.where(free, best, self.fixed)
-        slopes[:size] = np.where(free, best if self.geometry == "kl" else 1.0, 0.0)
+        slopes[:size] = np.where(free, regularizer.slope(best), 0.0)
         return errors, slopes
 
     def _newton_step(self, answer: Answer, scale: float) -> tuple[Answer, float]:

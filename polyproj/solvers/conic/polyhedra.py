@@ -1,22 +1,23 @@
 """The generic method: CVXPY finds the answer, and Newton steps from its multipliers refine it."""
 
 import numpy as np
+from scipy import sparse
 
 from polyproj.core.arrays import EPSILON, Floats
 from polyproj.core.examples import take
-from polyproj.core.geometry import Geometry, free_point
+from polyproj.core.geometry import GEOMETRIES, Geometry
 from polyproj.core.limits import Limits
 from polyproj.core.memo import per_set
 from polyproj.dsl.system import LinearSystem
 from polyproj.kernels.polyhedral.matrix import WIDE_ROW
-from polyproj.solvers.conic.polyhedral_model import ConicModel
+from polyproj.solvers import proximal
+from polyproj.solvers.conic.model import lent_model
+from polyproj.solvers.conic.system import Cone, ConicSystem
 from polyproj.solvers.domain import domain_of
-from polyproj.solvers.newton import run_newton
+from polyproj.solvers.newton import link_of
 from polyproj.solvers.presolve import Presolved
 from polyproj.solvers.problem import DEFAULT_TOL, Problem
 
-_AUXILIARY_UNIT = 2.0**6
-_PROXIMAL_ROUNDS = 20
 _RESCALINGS = 2
 
 
@@ -29,21 +30,23 @@ def project_on_rows(problem: Problem, system: LinearSystem, tol: float) -> tuple
 def _solve_linear(
     problem: Problem, system: LinearSystem, tol: float, scales: Floats, rescalings: int
 ) -> tuple[Floats, Floats]:
-    """Return the points and residuals, with each row's objective divided by its scale.
+    """Return the points and residuals, with each example's objective divided by its scale.
 
-    Solvers lose their accuracy on multipliers that dwarf the variables. A row that fails so is
+    Solvers lose their accuracy on multipliers that dwarf the variables. An example that fails so is
     solved again, at the scale that balances the two.
     """
     domain, size = domain_of(system, problem.geometry), system.size
-    scores, limits = problem.finite_scores(), _limits(problem, domain, size)
-    variables, multipliers = _solve_rows(problem, system, scores, limits, scales)
+    scores, limits = problem.finite_scores(), problem.limits_within(domain.limits)
+    variables, multipliers = _solve_each(problem, system, scores, limits, scales)
     answered = np.isfinite(variables).all(axis=1)
     variables[~answered] = 0.0
 
     residual = _natural_residual(domain, limits, problem.geometry, scores, variables, multipliers)
-    refined, refined_residual = _refine(problem, domain, limits, scores, variables, multipliers)
+    start = variables[:, size:], _without_slack_rows(domain, variables, multipliers)
+    link, goal = link_of(problem.geometry, size), min(problem.tol or DEFAULT_TOL, DEFAULT_TOL)
+    refined, refined_residual, _ = proximal.project(domain, limits, link, scores, goal, start)
     better = (refined_residual <= DEFAULT_TOL) | (refined_residual < residual)
-    points = np.where(better[:, None], refined, variables[:, :size])
+    points = np.where(better[:, None], refined, variables)[:, :size]
     residual = np.where(answered, np.where(better, refined_residual, residual), np.inf)
 
     balanced = np.abs(multipliers).max(1, initial=0.0) / np.abs(variables).max(1, initial=1.0)
@@ -53,39 +56,35 @@ def _solve_linear(
     return points, residual
 
 
-def _limits(problem: Problem, domain: Presolved, size: int) -> Limits:
-    """Return the limits with a row of bounds for each example."""
-    lower, upper = (np.repeat(bound, len(problem.scores), axis=0) for bound in domain.limits[:2])
-    lower[:, :size], upper[:, :size] = problem.tighten(lower[:, :size], upper[:, :size])
-    return domain.limits._replace(lower=lower, upper=upper)
-
-
 @per_set
-def _idle_models(system: LinearSystem, *key: object) -> list[ConicModel]:
-    """Keep the models that no thread is using: a CVXPY problem cannot be shared."""
-    return []
+def _as_cones(system: LinearSystem, geometry: Geometry) -> tuple[ConicSystem, sparse.csr_array]:
+    """Return the presolved limits as cones, and the map from their multipliers to the rows'."""
+    domain = domain_of(system, geometry)
+    (n_rows, n_columns), (lower, upper, row_lower, row_upper) = domain.rows.shape, domain.limits
+    lower, upper = np.append(row_lower, lower), np.append(row_upper, upper)
+    identity, equal = sparse.eye_array(len(lower), format="csr"), lower == upper
+    above, below = ~equal & (upper < np.inf), ~equal & (lower > -np.inf)
+    sides = sparse.vstack([identity[equal], identity[above], -identity[below]], format="csr")
+    matrix = sides @ sparse.vstack([domain.rows, sparse.eye_array(n_columns)], format="csr")
+    offset, n_equal = np.concatenate([upper[equal], upper[above], -lower[below]]), int(equal.sum())
+    cones = Cone("zero", slice(0, n_equal)), Cone("nonnegative", slice(n_equal, len(offset)))
+    filled = tuple(cone for cone in cones if cone.rows.start < cone.rows.stop)
+    return ConicSystem(matrix, offset, filled, system.size), sides[:, :n_rows]
 
 
-def _solve_rows(
+def _solve_each(
     problem: Problem, system: LinearSystem, scores: Floats, limits: Limits, scales: Floats
 ) -> tuple[Floats, Floats]:
     """Return CVXPY's variables (NaN where it has none) and multipliers."""
-    domain, size = domain_of(system, problem.geometry), system.size
-    pinnable = problem.masked or problem.pinned is not None
-    key = (problem.geometry, problem.solver or "CLARABEL", pinnable)
-    idle = _idle_models(system, *key)
-    try:
-        model = idle.pop()
-    except IndexError:
-        model = ConicModel(domain, size, *key)
-    variables = np.full(limits.lower.shape, np.nan)
-    multipliers = np.zeros((len(scores), domain.rows.shape[0]))
-    always_fixed = domain.limits.lower[0] == domain.limits.upper[0]
-    for row, (lower, upper) in enumerate(zip(limits.lower, limits.upper, strict=True)):
-        pinned = np.where((lower == upper) & ~always_fixed, lower, np.nan)[:size]
-        if np.all(lower <= upper) and (answer := model.solve(scores[row], pinned, scales[row])):
-            variables[row], multipliers[row] = answer
-    idle.append(model)
+    cones, to_rows = _as_cones(system, problem.geometry)
+    variables = np.full((len(scores), system.n_columns), np.nan)
+    multipliers = np.zeros((len(scores), to_rows.shape[1]))
+    for example, scale in enumerate(scales):
+        lower, upper = limits.take(example)[:2]
+        fixed = np.where(lower == upper, lower, np.nan)[: system.size]
+        with lent_model(cones, problem.geometry, problem.solver or "CLARABEL", fixed) as model:
+            if np.all(lower <= upper) and (answer := model.solve(scores[example], fixed, scale)):
+                variables[example], multipliers[example] = answer[0], answer[1] @ to_rows
     return np.clip(variables, limits.lower, limits.upper), multipliers
 
 
@@ -100,7 +99,8 @@ def _natural_residual(
     """Return how far an answer is from a fixed point of the optimality conditions."""
     size = scores.shape[1]
     pull = multipliers @ domain.rows
-    best = np.hstack([free_point(scores - pull[:, :size], geometry), (variables - pull)[:, size:]])
+    best = variables - pull
+    best[:, :size] = GEOMETRIES[geometry].free_point(scores - pull[:, :size])
     stationarity = np.abs(variables - np.clip(best, limits.lower, limits.upper)).max(axis=1)
     activity = variables @ domain.rows.T
     held = np.clip(activity + multipliers, limits.row_lower, limits.row_upper)
@@ -109,44 +109,6 @@ def _natural_residual(
     complementarity = (np.abs(activity - held) / unit).max(axis=1, initial=0.0)
     rounding = EPSILON * np.abs(pull).max(axis=1)
     return np.asarray(np.maximum(stationarity + rounding, complementarity))
-
-
-def _refine(
-    problem: Problem,
-    domain: Presolved,
-    limits: Limits,
-    scores: Floats,
-    variables: Floats,
-    multipliers: Floats,
-) -> tuple[Floats, Floats]:
-    """Return the points and residuals after Newton steps.
-
-    Newton's method needs every variable regularised, so auxiliary ones are drawn weakly to where
-    they last were: measured in a large unit, they are projected like the others. The force that
-    this exerts is part of the residual, and vanishes as the rounds converge.
-    """
-    size = scores.shape[1]
-    unit = np.where(np.arange(variables.shape[1]) < size, 1.0, _AUXILIARY_UNIT)
-    matrix = domain.matrix._replace(value=domain.matrix.value * unit[domain.matrix.column])
-    scaled = limits._replace(lower=limits.lower / unit, upper=limits.upper / unit)
-    n_kl = size if problem.geometry == "kl" else 0
-    tol = min(problem.tol or DEFAULT_TOL, DEFAULT_TOL)
-    multipliers = _without_slack_rows(domain, variables, multipliers)
-    points = variables / unit
-    rows, residual = np.arange(len(points)), np.empty(len(points))
-    for _ in range(_PROXIMAL_ROUNDS):
-        anchors = points[rows, size:]
-        extended = np.hstack([scores[rows], anchors])
-        own = scaled._replace(lower=scaled.lower[rows], upper=scaled.upper[rows])
-        points[rows], errors, multipliers[rows] = run_newton(
-            matrix, own, n_kl, extended, tol, multipliers[rows]
-        )
-        force = np.abs(points[rows, size:] - anchors).max(axis=1, initial=0.0) / _AUXILIARY_UNIT
-        residual[rows] = np.maximum(errors, force)
-        # A row that failed has had its allowance of work.
-        if not len(rows := rows[(force > 1e-2 * tol) & (errors <= tol)]):
-            break
-    return points[:, :size], residual
 
 
 def _without_slack_rows(domain: Presolved, variables: Floats, multipliers: Floats) -> Floats:

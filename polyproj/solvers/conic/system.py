@@ -39,4 +39,16 @@ class ConicSystem:
                 return None
         matrix, far = self.matrix.sorted_indices(), np.full(self.matrix.shape[1], np.inf)
         integer = np.zeros(len(far), dtype=bool)
-        return LinearSystem(matrix, row_lower, self.offset, -far, far, integer, self.size, Labels())
+        return LinearSystem(
+            matrix, row_lower, self.offset, -far, far, integer, self.size, _Unnamed()
+        )
+
+
+class _Unnamed(Labels):
+    """CVXPY rewrites and reorders the user's constraints, so their numbers mean nothing."""
+
+    def row(self, index: int) -> str:
+        return "a constraint given to from_cvxpy"
+
+    def column(self, index: int) -> str:
+        return f"flat entry {index}"

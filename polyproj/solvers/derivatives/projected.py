@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polyproj.core.arrays import Floats
-from polyproj.core.geometry import Geometry
+from polyproj.core.geometry import GEOMETRIES, Geometry
 
 
 class Projected(NamedTuple):
@@ -28,5 +28,5 @@ class Projected(NamedTuple):
 
     def slopes(self) -> Floats:
         """Return the derivative that each entry would have if only its mask constrained it."""
-        free = np.maximum(self.points, 0) if self.geometry == "kl" else 1.0
+        free = np.maximum(GEOMETRIES[self.geometry].slope(self.points), 0)
         return np.where(self.scores == -np.inf, 0.0, free)
