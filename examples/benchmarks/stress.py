@@ -2,7 +2,8 @@
 
     python examples/benchmarks/stress.py [--projections 100000] [--seed 0]
 
-The sets are degenerate, redundant, badly scaled or nearly empty; scores range from 1e-6 to 1e8.
+The sets are degenerate, redundant, nearly empty, badly scaled in rows or columns, or written with
+auxiliary variables. Scores range from 1e-6 to 1e8. Each is projected in a batch and alone.
 An answer u is right if it is feasible and θ − ∇Ω(u) lies in the cone of its tight constraints,
 which nonnegative least squares decides.
 """
@@ -16,7 +17,8 @@ from scipy.optimize import nnls
 
 import polyproj as pp
 
-ROWS_PER_SET = 20
+EXAMPLES_PER_SET = 20
+GEOMETRIES = ("euclidean", "kl", "logistic")
 FEASIBILITY = 2e-9
 
 
@@ -40,16 +42,31 @@ def random_rows(rng, geometry):
     below, above = rng.choice(widths[rng.integers(4)], (2, len(matrix)))
     scale = 10.0 ** rng.integers(-6, 7, len(matrix)) if rng.random() < 0.3 else np.ones(len(matrix))
     activity = matrix @ point
-    lower = np.zeros(d) if geometry == "kl" else rng.choice([0, 0, 0, -np.inf], d)
-    upper = np.ones(d) if geometry == "kl" else rng.choice([1, 1, 1, np.inf], d)
+    lower = np.zeros(d) if geometry != "euclidean" else rng.choice([0, 0, 0, -np.inf], d)
+    upper = np.ones(d) if geometry != "euclidean" else rng.choice([1, 1, 1, np.inf], d)
     limits = scale * (activity - below), scale * (activity + above)
-    return Rows(scale[:, None] * matrix, *limits, lower, upper)
+    has_units = geometry == "euclidean" and rng.random() < 0.25
+    units = 2.0 ** rng.integers(0, 14, d) if has_units else np.ones(d)
+    return Rows(scale[:, None] * matrix / units, *limits, lower * units, upper * units)
+
+
+def declare(rows, rng):
+    """Return the set, in one case of three with an auxiliary variable on each side of a row."""
+    if rng.random() < 2 / 3:
+        return pp.Polytope.from_matrices(*rows[:3], bounds=rows[3:], integer=False)
+    units = 2.0 ** rng.integers(-20, 21, len(rows.matrix))
+    u, limits = (
+        pp.real(len(rows.lower), *rows[3:]),
+        (rows.row_lower / units, rows.row_upper / units),
+    )
+    below, above = pp.real(len(units), *limits), pp.real(len(units), *limits)
+    return pp.Polytope(u, pp.between(units * below, rows.matrix @ u, units * above))
 
 
 def random_scores(rng, d):
-    scores = rng.normal(size=(ROWS_PER_SET, d))
+    scores = rng.normal(size=(EXAMPLES_PER_SET, d))
     scores[::3] = scores[::3].round()  # Ties.
-    return scores * 10.0 ** rng.uniform(-6, 8, (ROWS_PER_SET, 1))
+    return scores * 10.0 ** rng.uniform(-6, 8, (EXAMPLES_PER_SET, 1))
 
 
 def is_right(rows, geometry, scores, u):
@@ -61,31 +78,46 @@ def is_right(rows, geometry, scores, u):
     allowed = FEASIBILITY + 1e-14 * np.abs(u).sum()
     if np.any(slack < -allowed):
         return False
-    pull = scores - (u if geometry == "euclidean" else np.log(np.maximum(u, 1e-300)) + 1)
-    tight = normals[slack <= allowed]
-    if geometry == "kl":  # The logarithm of a vanishing entry says nothing, but it must not rise.
+    pull, tight, noise = scores - u, normals[slack <= allowed], 0.0
+    if geometry != "euclidean":  # A vanishing entry's logarithm says nothing, but it must not rise.
+        pull = scores - np.log(np.maximum(u, 1e-300)) - 1
         tight = np.vstack([tight, -np.eye(len(u))[u < allowed]])
+    if geometry == "logistic":  # Near 1, the last digit of an entry moves its logarithm.
+        pull += 1 + np.log(np.maximum(1 - u, 1e-300))
+        noise = (1e-15 / (1 - u[1 - u > allowed])).sum()
     if len(tight) == 0:
-        return np.linalg.norm(pull) <= 1e-8 + 1e-13 * np.abs(scores).sum()
+        return np.linalg.norm(pull) <= 1e-8 + noise + 1e-13 * np.abs(scores).sum()
     forces = nnls(tight.T, pull, maxiter=10_000)[0]
     error = np.linalg.norm(tight.T @ forces - pull)
-    return error <= 1e-8 + 1e-13 * (np.abs(scores).sum() + forces.sum())
+    return error <= 1e-8 + noise + 1e-13 * (np.abs(scores).sum() + forces.sum())
+
+
+def answers(declared, scores, geometry):
+    """Return the method and the point for each example; None for a batch that is refused."""
+    try:
+        points, info = pp.project(declared, scores, geometry=geometry, return_info=True)
+    except pp.PolyprojError:
+        return [None] * len(scores)
+    return list(zip(info.method.tolist(), points, strict=True))
 
 
 def stress(n_projections, seed):
-    """Count the answers by the method that gave them, or as "wrong" or "refused"."""
+    """Count the answers by the method that gave them, or as "wrong", "refused" or "unsteady"."""
     counts = Counter()
-    for number in range(n_projections // ROWS_PER_SET):
-        rng, geometry = np.random.default_rng([seed, number]), ("euclidean", "kl")[number % 2]
+    for number in range(n_projections // EXAMPLES_PER_SET):
+        rng, geometry = np.random.default_rng([seed, number]), GEOMETRIES[number % 3]
         rows = random_rows(rng, geometry)
-        declared = pp.Polytope.from_matrices(*rows[:3], bounds=rows[3:], integer=False)
-        for scores in random_scores(rng, declared.size):
-            try:
-                u, info = pp.project(declared, scores, geometry=geometry, return_info=True)
-            except pp.PolyprojError:
+        declared, batch = declare(rows, rng), random_scores(rng, len(rows.lower))
+        for scores, together in zip(batch, answers(declared, batch, geometry), strict=True):
+            (alone,) = answers(declared, scores[None], geometry)
+            points = [answer[1] for answer in (alone, together) if answer]
+            if not all(is_right(rows, geometry, scores, u) for u in points):
+                counts["wrong"] += 1
+            elif alone is None:
                 counts["refused"] += 1
             else:
-                counts[str(info.method) if is_right(rows, geometry, scores, u) else "wrong"] += 1
+                allowed = 1e-8 + 1e-13 * (np.abs(scores).sum() + np.abs(points).sum())
+                counts["unsteady" if np.ptp(points, axis=0).max() > allowed else alone[0]] += 1
     return counts
 
 
@@ -95,6 +127,6 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     counts = stress(arguments.projections, arguments.seed)
-    for outcome in ("specialized", "polyhedral", "cvxpy", "refused", "wrong"):
+    for outcome in ("specialized", "polyhedral", "cvxpy", "refused", "unsteady", "wrong"):
         print(f"{outcome:12} {counts[outcome]:8,}")
-    raise SystemExit(counts["wrong"] > 0)
+    raise SystemExit(counts["wrong"] + counts["unsteady"] > 0)

@@ -50,6 +50,43 @@ def grid_flow(side=8):
     return pp.Polytope(y, [outflow @ y == supply])
 
 
+def conjunction(with_auxiliary=True):
+    """Labels 0 and 1 together need label 2."""
+    y = pp.binary(10)
+    if not with_auxiliary:
+        return pp.Polytope(y, [y[0] + y[1] - 1 <= y[2], y.sum() <= 4])
+    z = pp.binary(())
+    return pp.Polytope(y, [z <= y[0], z <= y[1], z >= y[0] + y[1] - 1, z <= y[2], y.sum() <= 4])
+
+
+def logic_rules(n_labels=30, n_rules=12):
+    """Each rule says that (a and b) or (c and d) holds wherever e does."""
+    rng = np.random.default_rng(0)
+    a, b, c, d, e = np.transpose([rng.choice(n_labels, 5, replace=False) for _ in range(n_rules)])
+    y, both = pp.binary(n_labels), pp.binary((2, n_rules))
+    first, second = y[np.stack([a, c])], y[np.stack([b, d])]
+    conjunctions = [both <= first, both <= second, both >= first + second - 1]
+    return pp.Polytope(y, [conjunctions, y[e] <= both.sum(axis=0)])
+
+
+def total_variation(length=30, radius=2):
+    u, jump = pp.real(length, 0, 1), pp.real(length - 1)
+    return pp.Polytope(u, [pp.between(-jump, u[1:] - u[:-1], jump), jump.sum() <= radius])
+
+
+def automaton_flow(length=12, n_tags=3):
+    """No tag follows itself; the flow through the transitions is auxiliary."""
+    y, flow = pp.binary((length, n_tags)), pp.real((length - 1, n_tags, n_tags), 0, 1)
+    tags = np.arange(n_tags)
+    ties = [flow.sum(axis=2) == y[:-1], flow.sum(axis=1) == y[1:]]
+    return pp.Polytope(y, [ties, y[0].sum() == 1, flow[:, tags, tags] == 0])
+
+
+WITH_AUXILIARY = {
+    "logic rules": logic_rules,
+    "total variation": total_variation,
+    "automaton's flow": automaton_flow,
+}
 WORKLOADS = {
     "assignment 6x6": lambda: assignment(6, side_constraint=False),
     "assignment 6x6, priced": lambda: assignment(6),

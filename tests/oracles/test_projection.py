@@ -36,7 +36,7 @@ def tree():
         (["a", "b", "c"], {}, "real numbers"),
         ([1j, 0, 0], {}, "real numbers"),
         ([[1, 2, 3], [1]], {}, "rectangular"),
-        ([0, 0, 0], {"geometry": "l1"}, "'euclidean' or 'kl'"),
+        ([0, 0, 0], {"geometry": "l1"}, "'euclidean', 'kl' or 'logistic'"),
         ([0, 0, 0], {"method": "fast"}, "'polyhedral'"),
         ([0, 0, 0], {"tol": 0}, "positive"),
         ([0, 0, 0], {"solver": "NOPE"}, "CLARABEL"),
@@ -114,7 +114,7 @@ def test_a_mask_conflict_in_a_block_uses_the_users_names():
 def test_a_forced_method_raises_where_it_does_not_apply(tree):
     with pytest.raises(pp.InputError, match="does not apply"):
         pp.project(tree, np.zeros(tree.size), method="specialized")
-    with pytest.raises(pp.InputError, match="auxiliary"):
+    with pytest.raises(pp.InputError, match="own entries alone"):
         pp.project(pp.Permutahedron([1, 2, 3]), np.zeros(3), method="polyhedral")
 
 

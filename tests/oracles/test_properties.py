@@ -87,8 +87,9 @@ def test_auxiliary_variables_give_the_l1_ball(rng):
     scores = np.vstack([2 * rng.normal(size=(6, 5)), np.full(5, 0.1)])
     expected = np.sign(scores) * pp.project(pp.Budget(5, upper=1), np.abs(scores))
     point, info = pp.project(ball, scores, return_info=True)
-    assert np.all(info.method == "cvxpy")
+    assert np.all(info.method == "polyhedral")
     assert_allclose(point, expected, atol=1e-9)
+    assert_allclose(pp.project(ball, scores, method="cvxpy"), expected, atol=1e-9)
     assert pp.contains(ball, [expected[0], 1.001 * expected[0]]).tolist() == [True, False]
 
 

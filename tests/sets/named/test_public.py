@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import polyproj as pp
-from polyproj.core.geometry import GEOMETRIES
+from tests.oracles.forms import GEOMETRIES
 
 
 @pytest.mark.parametrize("geometry", GEOMETRIES)
