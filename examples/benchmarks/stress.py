@@ -83,7 +83,7 @@ def is_right(rows, geometry, scores, u):
         pull = scores - np.log(np.maximum(u, 1e-300)) - 1
         tight = np.vstack([tight, -np.eye(len(u))[u < allowed]])
     if geometry == "logistic":  # Near 1, the last digit of an entry moves its logarithm.
-        pull += 1 + np.log(np.maximum(1 - u, 1e-300))
+        pull += 1 + np.log(1 - u + 3e-16)
         noise = (1e-15 / (1 - u[1 - u > allowed])).sum()
     if len(tight) == 0:
         return np.linalg.norm(pull) <= 1e-8 + noise + 1e-13 * np.abs(scores).sum()
@@ -101,6 +101,11 @@ def answers(declared, scores, geometry):
     return list(zip(info.method.tolist(), points, strict=True))
 
 
+def is_past_limit(rows, scores):
+    """Vast scores on columns of very different scale may be refused: see docs/limits.md."""
+    return np.abs(scores).max() > 1e6 and rows.upper[rows.upper < np.inf].max(initial=0) > 100
+
+
 def stress(n_projections, seed):
     """Count the answers by the method that gave them, or as "wrong", "refused" or "unsteady"."""
     counts = Counter()
@@ -114,7 +119,7 @@ def stress(n_projections, seed):
             if not all(is_right(rows, geometry, scores, u) for u in points):
                 counts["wrong"] += 1
             elif alone is None:
-                counts["refused"] += 1
+                counts["past the limit" if is_past_limit(rows, scores) else "refused"] += 1
             else:
                 allowed = 1e-8 + 1e-13 * (np.abs(scores).sum() + np.abs(points).sum())
                 counts["unsteady" if np.ptp(points, axis=0).max() > allowed else alone[0]] += 1
@@ -127,6 +132,14 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     counts = stress(arguments.projections, arguments.seed)
-    for outcome in ("specialized", "polyhedral", "cvxpy", "refused", "unsteady", "wrong"):
-        print(f"{outcome:12} {counts[outcome]:8,}")
+    for outcome in (
+        "specialized",
+        "polyhedral",
+        "cvxpy",
+        "past the limit",
+        "refused",
+        "unsteady",
+        "wrong",
+    ):
+        print(f"{outcome:14} {counts[outcome]:8,}")
     raise SystemExit(counts["wrong"] + counts["unsteady"] > 0)

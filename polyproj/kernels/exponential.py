@@ -3,7 +3,7 @@
 import math
 
 from polyproj.kernels.jit import inlined
-from polyproj.kernels.lanes import Lanes, power_of_two, where
+from polyproj.kernels.lanes import power_of_two, where
 
 _LOG2_E = 1.0 / math.log(2.0)
 # log 2 in two parts, the first short enough that its multiples are exact.
@@ -16,7 +16,7 @@ _TAYLOR = tuple(1.0 / math.factorial(power) for power in range(14))
 
 
 @inlined
-def exp(x: Lanes) -> Lanes:
+def exp(x: float) -> float:
     """Return eˣ to about two ulps; 0 below −708, and e⁷⁰⁹ above 709. `x` must not be NaN."""
     clipped = min(max(x, _SMALLEST), _LARGEST)
     rounded = clipped * _LOG2_E + _ROUNDER
@@ -31,4 +31,5 @@ def exp(x: Lanes) -> Lanes:
     high = (c[10] + c[11] * r) + r2 * (c[12] + c[13] * r)
     series = 1.0 + (r + r2 * (low + r4 * (middle + r4 * high)))
     result = series * power_of_two(rounded)
-    return where(x >= _SMALLEST, result, 0.0)
+    flushed: float = where(x >= _SMALLEST, result, 0.0)
+    return flushed

@@ -95,12 +95,19 @@ def _define(function: Any, signature: Any, emit: Callable[..., Any]) -> None:
     lower_builtin(function, *signature.args)(lambda _, builder, __, values: emit(builder, *values))
 
 
-@lower_cast(types.Number, _Vector)
-@lower_cast(types.Boolean, _Vector)
 def _in_every_lane(context: Any, builder: Any, given: Any, wanted: Any, value: Any) -> Any:
     value = context.cast(builder, value, given, types.float64) if wanted == _numbers else value
     first = builder.insert_element(wanted.in_llvm(None), value, ir.IntType(32)(0))
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), WIDTH)(None))
+
+
+def _view_as_lanes(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    given = context.make_array(signature.args[0])(context, builder, values[0])
+    view, size = context.make_array(_array)(context, builder), cgutils.intp_t(8 * WIDTH)
+    data = builder.bitcast(given.data, view.data.type)
+    shape = [builder.extract_value(given.shape, 0)]
+    populate_array(view, data, shape, strides=[size], itemsize=size, meminfo=None)
+    return view._getvalue()
 
 
 def _calling(intrinsic: str) -> Callable[..., Any]:
@@ -137,6 +144,8 @@ for _name, _symbol in dict(lt="<", le="<=", gt=">", ge=">=", eq="==", ne="!=").i
     _define(getattr(operator, _name), _flags(_numbers, _numbers), _comparing(_symbol))
 for _function in (operator.and_, operator.iand):
     _define(_function, _flags(_flags, _flags), ir.IRBuilder.and_)
+for _plain in (types.Number, types.Boolean):
+    lower_cast(_plain, _Vector)(_in_every_lane)
 _define(operator.or_, _flags(_flags, _flags), ir.IRBuilder.or_)
 _define(operator.neg, _numbers(_numbers), ir.IRBuilder.fneg)
 _define(abs, _numbers(_numbers), _calling("fabs"))
@@ -148,18 +157,5 @@ _define(any_lane, types.boolean(types.boolean), lambda _, flag: flag)
 for _number, _flag in ((_numbers, _flags), (types.float64, types.boolean)):
     _define(where, _number(_flag, _number, _number), ir.IRBuilder.select)
     _define(power_of_two, _number(_number), _emit_power_of_two)
-
-
-@type_callable(as_lanes)
-def _type_of_lanes(_context: Any) -> Any:
-    return lambda array: _array
-
-
-@lower_builtin(as_lanes, types.Array)
-def _view_as_lanes(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    given = context.make_array(signature.args[0])(context, builder, values[0])
-    view, size = context.make_array(_array)(context, builder), cgutils.intp_t(8 * WIDTH)
-    data = builder.bitcast(given.data, view.data.type)
-    shape = [builder.extract_value(given.shape, 0)]
-    populate_array(view, data, shape, strides=[size], itemsize=size, meminfo=None)
-    return view._getvalue()
+type_callable(as_lanes)(lambda _context: lambda array: _array)
+lower_builtin(as_lanes, types.Array)(_view_as_lanes)

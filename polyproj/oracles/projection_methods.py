@@ -96,7 +96,9 @@ def domain_and_limits(
 ) -> tuple[Presolved, Limits]:
     """Return the presolved constraints of a set or of a family, and the examples' limits."""
     if members is None:
-        domain = domain_of(rows_of(convex_set), geometry, n_examples >= FEWEST_IN_LANES)
+        system = rows_of(convex_set)
+        assert system is not None
+        domain = domain_of(system, geometry, n_examples >= FEWEST_IN_LANES)
         return domain, domain.limits
     domain = family_domain(members.family, geometry)
     return domain, domain.limits.take(members.numbers)

@@ -52,7 +52,7 @@ class NewtonSolver:
 
     def __init__(self, rows: sparse.csr_array) -> None:
         self._rows, self.matrix = rows, _for_kernels(rows)
-        self._n_entries = rows.nnz + sum(rows.shape)
+        self._n_entries = int(rows.nnz + sum(rows.shape))
 
     def project(
         self,
@@ -98,12 +98,13 @@ class NewtonSolver:
         given += [out := np.empty(given[-1].shape), errors := np.empty((n, 1))]
 
         def in_lanes(chunk: slice, space: lock_step.Workspace) -> None:
-            own = limits.take(chunk), link, *(each[chunk] for each in given)
-            jacobian.multiply_groups(self.matrix, self.pattern, *own, space)
+            own: Any = limits.take(chunk), link, *(each[chunk] for each in given), space
+            jacobian.multiply_groups(self.matrix, self.pattern, *own)
 
         def singly(chunk: slice) -> None:
-            own = limits.take(chunk), link, *(each[chunk] for each in given)
-            jacobian.multiply_batch(self.matrix, *own, self._space(normal.allocate))
+            space = self._space(normal.allocate)
+            own: Any = limits.take(chunk), link, *(each[chunk] for each in given), space
+            jacobian.multiply_batch(self.matrix, *own)
 
         if self.takes_lanes(n):
             self._run_groups(in_lanes, n)

@@ -51,9 +51,8 @@ def presolve_limits(
 ) -> Presolved:
     """Presolve the system's matrix once, for each row of these limits in place of its own."""
     if system.has_auxiliary:
-        units = _auxiliary_units(system)
-        system = replace(system, matrix=_scaled(system.matrix, units))
-        lower, upper = lower / units, upper / units
+        units = auxiliary_units(system)
+        system, lower, upper = in_units(system, units), lower / units, upper / units
     rows, divisors = _with_positive_first_entries(system)
     flipped, row_lower, row_upper = divisors < 0, row_lower / divisors, row_upper / divisors
     row_lower, row_upper = np.where(flipped, (row_upper, row_lower), (row_lower, row_upper))
@@ -141,7 +140,13 @@ def _elimination_order(rows: sparse.csr_array) -> Ints:
     return np.concatenate([rest[np.argsort(factor.perm_c)], by_length[crowded[by_length]]])
 
 
-def _auxiliary_units(system: LinearSystem) -> Floats:
+def in_units(system: LinearSystem, units: Floats) -> LinearSystem:
+    """Return the same system, with each variable measured in its unit."""
+    lower, upper = system.lower / units, system.upper / units
+    return replace(system, matrix=_scaled(system.matrix, units), lower=lower, upper=upper)
+
+
+def auxiliary_units(system: LinearSystem) -> Floats:
     """Return units for the columns that make the coefficients of each row alike in size.
 
     The geometry fixes those of the set's own variables at 1. The others are powers of 2.

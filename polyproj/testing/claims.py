@@ -10,7 +10,7 @@ from polyproj.decoding.target import TargetLoss
 from polyproj.oracles.plan import plan
 from polyproj.oracles.projection import attempt, project_flat
 from polyproj.oracles.projection_methods import PROJECTION
-from polyproj.sets.base import ConvexSet
+from polyproj.sets.base import ConvexSet, Traits
 from polyproj.sets.equality import built_from, missing_arguments
 from polyproj.sets.outputs import has_outputs
 from polyproj.testing.argmaxes import best_outputs
@@ -21,6 +21,8 @@ from polyproj.testing.report import Examiner, distance
 def check_traits(examiner: Examiner, convex_set: ConvexSet, tol: float, seed: int) -> None:
     """Look for an output or a projection that contradicts a trait of the set's type."""
     stated, inputs = convex_set._stated_traits, mild_inputs(convex_set.size, seed)
+    if stated == Traits():
+        return
     outputs = points = np.zeros(inputs.scores.shape)
     if has_outputs(convex_set):
         outputs = np.nan_to_num(examiner.answers(partial(best_outputs, convex_set), inputs))

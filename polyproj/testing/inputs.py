@@ -34,7 +34,8 @@ def mild_inputs(size: int, seed: int) -> Inputs:
 
 def masked_inputs(points: Floats, rng: np.random.Generator) -> Inputs:
     """Return scores masked only where one of `points` is 0, so that the set keeps a point."""
-    zeros = np.unique(points[(points == 0).any(axis=1)] == 0, axis=0)
+    is_zero = np.abs(points) < 1e-200  # A logistic projection is never exactly 0.
+    zeros = np.unique(is_zero[is_zero.any(axis=1)], axis=0)
     scores = rng.standard_normal((_N_MASKED if len(zeros) else 0, points.shape[1]))
     for row in scores:
         columns = np.flatnonzero(zeros[rng.integers(len(zeros))])

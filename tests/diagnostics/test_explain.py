@@ -184,5 +184,7 @@ def test_a_large_set_has_a_short_report():
 
 
 def test_a_method_that_does_not_apply_is_the_subject_of_its_reason():
-    choice = pp.explain(pp.Hull(np.eye(3) + 1)).projection["kl"]
+    choice = pp.explain(
+        pp.Hull.of(pp.Polytope(y := pp.binary(40), y[1:] + y[:-1] <= 1))
+    ).projection["kl"]
     assert "projecting through an argmax serves the Euclidean geometry only" in choice.reason

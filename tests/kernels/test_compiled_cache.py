@@ -14,13 +14,13 @@ import polyproj as pp
 
 CLIP = """
 import numpy as np, polyproj as pp
-from polyproj.kernels.cube import project_kl
+from polyproj.kernels.cube import project
 
 def check():
     point = pp.project(pp.UnitCube(2), [0.0, 3.0], geometry="kl")
     assert np.allclose(point, [np.exp(-1), 1], rtol=1e-15, atol=0)
 """
-COUNT_HITS = CLIP + "check(); print(sum(project_kl.stats.cache_hits.values()))"
+COUNT_HITS = CLIP + "check(); print(sum(project.stats.cache_hits.values()))"
 
 FULL_DISK = """
 import resource, signal

@@ -69,7 +69,7 @@ class TestGeneralSets:
 
 def test_hostile_sets_get_no_wrong_answer():
     counts = stress.stress(3000, seed=1)
-    assert counts["wrong"] == 0
+    assert counts["wrong"] == counts["unsteady"] == 0
     assert counts["refused"] <= 3
 
 

@@ -13,6 +13,8 @@ NEEDS = {"polyproj.plot": "matplotlib", "polyproj.torch": "torch", "polyproj.jax
 RENAMED = {f"StructuredPredictor.{method}": ("Y", "y") for method in ("fit", "score")}
 # Sets that a faster method now takes first. Their answers, ties included, are as released.
 FASTER = {"not listed": {"decoding": "diagram"}}
+# Sets with auxiliary variables, which went to CVXPY for the same answers.
+COMPILED_SINCE = ("vertices", "hull", "auxiliary")
 POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
 
 
@@ -54,4 +56,7 @@ def test_every_released_name_takes_its_released_calls(module):
 
 @pytest.mark.parametrize(("name", "convex_set"), sample_sets().items())
 def test_sets_take_their_released_methods_and_break_ties_as_released(name, convex_set):
-    assert choices(convex_set) == RELEASES[0]["choices"][name] | FASTER.get(name, {})
+    released = json.dumps(RELEASES[0]["choices"][name])
+    if name in COMPILED_SINCE:
+        released = released.replace('"cvxpy"', '"polyhedral"')
+    assert choices(convex_set) == json.loads(released) | FASTER.get(name, {})

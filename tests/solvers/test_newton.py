@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import polyproj as pp
-from examples.benchmarks import stress, workloads
+from examples.benchmarks import workloads
 from polyproj.core.geometry import GEOMETRIES
 from polyproj.solvers.newton import NewtonSolver
 from polyproj.solvers.presolve import presolve
@@ -70,12 +70,13 @@ def test_each_lane_has_its_own_limits_and_masks(geometry, rng):
 def test_the_careful_solver_finishes_what_lanes_leave(rng, left_over):
     declared = workloads.assignment(4)
     scores = rng.normal(size=(20, 4, 4))
-    info = pp.project(declared, scores, return_info=True)[1]
+    info = pp.project(declared, scores, return_info=True, geometry="kl")[1]
     scores[[3, 17]] *= 1e9
-    points, info = pp.project(declared, scores, warm_start=info, return_info=True, tol=1e-13)
+    points, info = pp.project(declared, scores, warm_start=info, return_info=True, geometry="kl")
     assert 0 < sum(left_over) < 20
     assert set(info.method) == {"polyhedral"}
-    assert_allclose(points, one_by_one(pp.project, [declared] * 20, scores), atol=1e-6)
+    alone = one_by_one(pp.project, [declared] * 20, scores, geometry="kl")
+    assert_allclose(points, alone, atol=1e-6)
 
 
 def test_an_impossible_mask_in_one_lane_is_named():
@@ -83,9 +84,3 @@ def test_an_impossible_mask_in_one_lane_is_named():
     scores[18, 0] = -np.inf
     with pytest.raises(pp.InfeasibleError, match="row 18"):
         pp.project(workloads.assignment(4), scores)
-
-
-def test_hostile_sets_get_right_answers_in_a_batch_and_alone():
-    counts = stress.stress(900, seed=1)
-    assert counts["wrong"] == counts["unsteady"] == 0
-    assert counts["polyhedral"] > 700

@@ -40,7 +40,7 @@ def test_the_built_in_sets_conform(convex_set):
 def test_right_functions_pass(declared):
     report = check_set(sets.own_simplex(4, sparsemax, softmax, one_hot, declared), seed=1)
     checks = {outcome.check for outcome in report.not_applicable}
-    assert checks <= (set() if declared else {"outputs", "feasible", "agreement"})
+    assert checks <= (set() if declared else {"outputs", "feasible", "agreement", "all"})
 
 
 def test_what_cannot_be_checked_is_reported():

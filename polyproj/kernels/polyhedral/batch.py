@@ -84,7 +84,7 @@ def _attempt(
             last_scale, scale = scale, next_scale
             continue
         spare = space.step.combined
-        error = residual(matrix, own, link, shifted.scores, iterate, space.spare, spare)
+        error: float = residual(matrix, own, link, shifted.scores, iterate, space.spare, spare)
         if restarts == 2:
             kept_signs = unshift(limits.row_lower, limits.row_upper, shifted.moved, multipliers)
             return error if kept_signs else math.inf

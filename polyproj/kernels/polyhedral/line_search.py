@@ -74,7 +74,7 @@ def take_step(
             iterate.multipliers[i] = 0.0
     for j in range(len(iterate.reduced)):
         iterate.reduced[j] -= time * step.combined[j]
-    return time
+    return float(time)
 
 
 @inlined

@@ -3,7 +3,7 @@
 Every lane factorises all rows. One that is not working in a lane gets an inverse pivot of 0 there.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,9 +39,9 @@ def factorize(
     products: Matrix, weights: Floats, shift: Lanes, factor: Factor, dense_row: Floats
 ) -> None:
     """Factorise the matrix plus shift·I. On entry, the inverse pivots are 1 for working rows."""
-    n_rows = len(dense_row)
-    for k in range(n_rows):
+    n_rows: Any = np.uint64(len(dense_row))
+    for k in range(len(dense_row)):
         for p in span(factor.start[k], factor.stop[k]):
-            dense_row[factor.column[p]] = row_dot(products, n_rows + np.int64(p), weights)
+            dense_row[factor.column[p]] = row_dot(products, n_rows + p, weights)
         diagonal = row_dot(products, k, weights)
         factor.inverse_pivot[k] *= eliminate(k, diagonal, shift, factor, dense_row)

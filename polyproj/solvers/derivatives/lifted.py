@@ -4,8 +4,6 @@ The face of u is the shadow of the constraints that are tight for every auxiliar
 u. Those that are tight for only one such z do not count.
 """
 
-from dataclasses import replace
-
 import numpy as np
 from scipy import linalg, sparse
 
@@ -16,6 +14,7 @@ from polyproj.core.memo import per_set
 from polyproj.dsl.system import LinearSystem
 from polyproj.solvers.derivatives.projected import Projected
 from polyproj.solvers.linear.highs import maximize_within
+from polyproj.solvers.presolve import auxiliary_units, in_units
 
 _TIGHT = 1e-8
 _NEGLIGIBLE = 1e-11  # A singular value, of rows whose largest coefficient is 1.
@@ -41,15 +40,10 @@ def _unit(system: LinearSystem) -> float:
 @per_set
 def _inequalities(system: LinearSystem) -> tuple[sparse.csr_array, Floats]:
     """Return G and h such that the rows and the bounds read G·x ≤ h, with u in its `_unit`."""
-    units = np.where(np.arange(system.n_columns) < system.size, _unit(system), 1.0)
-    rows = replace(system, matrix=sparse.csr_array(system.matrix * units)).normalized
-    identity, lower, upper = (
-        sparse.eye_array(len(units)),
-        system.lower / units,
-        system.upper / units,
-    )
+    rows = in_units(system, _unit(system) * auxiliary_units(system)).normalized
+    identity = sparse.eye_array(system.n_columns)
     matrix = sparse.vstack([rows.matrix, -rows.matrix, identity, -identity], format="csr")
-    limits = np.concatenate([rows.row_upper, -rows.row_lower, upper, -lower])
+    limits = np.concatenate([rows.row_upper, -rows.row_lower, rows.upper, -rows.lower])
     finite = np.flatnonzero(np.isfinite(limits))
     return matrix[finite], limits[finite]
 
