@@ -9,7 +9,7 @@ import numpy as np
 import polyproj as pp
 
 N_ITEMS, N_FEATURES, N_TRAIN, N_TEST = 6, 20, 100, 300
-ALPHAS = (1.0, 0.3, 0.1, 0.03, 0.01)
+ALPHA = "cv"
 
 
 def fair_set(rankings: pp.Birkhoff, attention, protected) -> pp.Polytope:
@@ -42,14 +42,6 @@ def generate(n: int, rng: np.random.Generator):
     return np.hstack([X, protected]), np.eye(N_ITEMS, dtype=int)[order], protected
 
 
-def tuned(model: pp.StructuredPredictor, X, Y) -> pp.StructuredPredictor:
-    """Fit with the alpha that does best on the last quarter of the rows."""
-    cut = 3 * len(X) // 4
-    fits = (model.set_params(alpha=alpha).fit(X[:cut], Y[:cut]) for alpha in ALPHAS)
-    best = np.argmax([fit.score(X[cut:], Y[cut:]) for fit in fits])
-    return model.set_params(alpha=ALPHAS[best]).fit(X, Y)
-
-
 def sample(rankings: pp.Birkhoff, policies, rng: np.random.Generator):
     outputs, weights = pp.mixture(rankings, policies)
     return np.array([rng.choice(own, p=p) for own, p in zip(outputs, weights, strict=True)])
@@ -71,8 +63,8 @@ def main() -> None:
     print("project on   NDCG     gap   fair NDCG   sampled NDCG   sampled gap")
     supersets = {"reals": pp.Reals(rankings.shape), "cube": pp.UnitCube(rankings.shape)}
     for name, superset in {**supersets, "declared": rankings}.items():
-        model = pp.StructuredPredictor(rankings, project_on=superset, target_loss=ndcg, tol=1e-4)
-        marginals = tuned(model, X[:N_TRAIN], Y[:N_TRAIN]).predict_marginals(X_test)
+        model = pp.StructuredPredictor(rankings, project_on=superset, target_loss=ndcg, alpha=ALPHA)
+        marginals = model.fit(X[:N_TRAIN], Y[:N_TRAIN]).predict_marginals(X_test)
         costs = ndcg.costs(marginals.reshape(N_TEST, -1)).reshape(marginals.shape)
         policies = pp.argmax(sets, -costs, relax=True)  # Calibrated decoding, over the fair sets.
         plain, shown = model.predict(X_test), sample(rankings, policies, rng)

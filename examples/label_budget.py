@@ -10,11 +10,8 @@ import numpy as np
 from datasets import Hierarchy, data_folder, load_hierarchy, parent
 from sklearn.base import clone
 from sklearn.metrics import f1_score
-from sklearn.model_selection import train_test_split
 
 import polyproj as pp
-
-ALPHAS = (3.0, 1.0, 0.3, 0.1, 0.03)
 
 
 def declare_labels(nodes: list[str], budget: int) -> pp.Polytope:
@@ -25,15 +22,6 @@ def declare_labels(nodes: list[str], budget: int) -> pp.Polytope:
     return pp.Polytope(y, {**rules, "budget": y.sum() <= budget})
 
 
-def tuned(labels, superset, X, Y, alphas) -> pp.StructuredPredictor:
-    """Return the unfitted model whose alpha does best on a quarter of the training rows."""
-    X_fit, X_held, Y_fit, Y_held = train_test_split(X, Y, test_size=0.25, random_state=0)
-    models = [
-        pp.StructuredPredictor(labels, project_on=superset, alpha=a, tol=1e-4) for a in alphas
-    ]
-    return max(models, key=lambda model: clone(model).fit(X_fit, Y_fit).score(X_held, Y_held))
-
-
 def report(name: str, model: pp.StructuredPredictor, data: Hierarchy) -> float:
     """Print a model's test figures, and return its number of wrong labels per e-mail."""
     predicted = model.predict(data.X_test)
@@ -42,13 +30,14 @@ def report(name: str, model: pp.StructuredPredictor, data: Hierarchy) -> float:
     wrong = float(np.abs(predicted - data.Y_test).sum(axis=1).mean())
     f1 = f1_score(data.Y_test, predicted, average="samples")
     print(
-        f"{name:<10}{model.alpha:>6g}{model.objective_:>12.5f}{wrong:>15.3f}{f1:>8.1%}", flush=True
+        f"{name:<10}{model.alpha_:>6.2g}{model.objective_:>12.5f}{wrong:>15.3f}{f1:>8.1%}",
+        flush=True,
     )
     return wrong
 
 
-def main(folder: Path, every: int = 1, alphas=ALPHAS) -> dict[str, pp.StructuredPredictor]:
-    """Compare the sets. A quick run takes `every` n-th e-mail, and fewer `alphas`."""
+def main(folder: Path, every: int = 1, alpha="cv") -> dict[str, pp.StructuredPredictor]:
+    """Compare the sets. A quick run takes `every` n-th e-mail, and a fixed `alpha`."""
     data = load_hierarchy(folder, "Enron")
     budget = int(np.quantile(data.Y_train.sum(axis=1), 0.8))
     data = Hierarchy(*(rows[::every] for rows in data[:4]), data.nodes)
@@ -61,13 +50,15 @@ def main(folder: Path, every: int = 1, alphas=ALPHAS) -> dict[str, pp.Structured
     supersets = {"reals": pp.Reals(labels.shape), "cube": pp.UnitCube(labels.shape)}
     models = {}
     for name, superset in {**supersets, "declared": labels}.items():
-        models[name] = tuned(labels, superset, X, Y, alphas).fit(X, Y)
+        model = pp.StructuredPredictor(labels, project_on=superset, alpha=alpha, tol=1e-4)
+        models[name] = model.fit(X, Y)
         report(name, models[name], data)
 
     X, Y, hull = X[::5], Y[::5], pp.Hull.of(labels)
     print(f"\non {len(X)} of them")
     for name, superset in {"relaxed": labels, "hull": hull}.items():
-        models[name] = clone(models["declared"]).set_params(project_on=superset).fit(X, Y)
+        model = clone(model).set_params(project_on=superset, alpha=models["declared"].alpha_)
+        models[name] = model.fit(X, Y)
         report(name, models[name], data)
     outside = ~pp.contains(hull, models["relaxed"].predict_marginals(data.X_test), tol=1e-6)
     print(f"{outside.sum()} of the relaxation's {len(outside)} test marginals lie outside the hull")

@@ -5,12 +5,9 @@ shortest-path routine alone, which gives their exact hull.
 """
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.model_selection import train_test_split
 
 import polyproj as pp
-
-ALPHAS = (1.0, 0.1, 0.01, 0.001)
 
 
 class Routes(pp.ConvexSet):
@@ -59,25 +56,23 @@ def generate(side: int, n_trips: int) -> tuple[Routes, np.ndarray, np.ndarray]:
     return routes, X, pp.argmax(routes, tastes)
 
 
-def main(side: int = 6, n_trips: int = 1300, alphas=ALPHAS) -> dict[str, pp.StructuredPredictor]:
+def main(side: int = 6, n_trips: int = 1300, alpha="cv") -> dict[str, pp.StructuredPredictor]:
     routes, X, Y = generate(side, n_trips)
     flows = declare_flows(routes)
     X, X_test, Y, Y_test = train_test_split(X, Y, train_size=3 * n_trips // 13, random_state=0)
-    X_fit, X_held, Y_fit, Y_held = train_test_split(X, Y, test_size=0.25, random_state=0)
 
     print(f"generated data: {routes.size} edges, {len(X)} training and {len(X_test)} test trips")
     print("project on alpha   objective   wrong edges   right routes")
     supersets = {"reals": pp.Reals(routes.shape), "cube": pp.UnitCube(routes.shape)}
     models = {}
     for name, superset in {**supersets, "flows": flows, "routes": routes}.items():
-        tried = [pp.StructuredPredictor(routes, project_on=superset, alpha=a) for a in alphas]
-        model = max(tried, key=lambda each: clone(each).fit(X_fit, Y_fit).score(X_held, Y_held))
+        model = pp.StructuredPredictor(routes, project_on=superset, alpha=alpha)
         models[name], predicted = model.fit(X, Y), model.predict(X_test)
         if not (pp.contains(flows, predicted).all() and np.isin(predicted, (0, 1)).all()):
             raise SystemExit("some predictions are not routes")
         wrong = np.abs(predicted - Y_test).sum(axis=1)
         print(
-            f"{name:<10}{model.alpha:>6g}{model.objective_:>12.5f}{wrong.mean():>14.2f}"
+            f"{name:<10}{model.alpha_:>6.2g}{model.objective_:>12.5f}{wrong.mean():>14.2f}"
             f"{(wrong == 0).mean():>15.1%}",
             flush=True,
         )

@@ -10,7 +10,7 @@ import polyproj as pp
 WORKERS = ["w1", "w2", "w3", "w4", "w5"]
 DAYS = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 N_FEATURES, N_TRAIN, N_TEST = 10, 120, 200
-ALPHAS = (1.0, 0.3, 0.1, 0.03)
+ALPHA = "cv"
 
 
 def declare_rosters() -> pp.Polytope:
@@ -35,14 +35,6 @@ def generate(rosters: pp.Polytope, n: int, rng: np.random.Generator):
     return np.hstack([X, needs.reshape(n, -1)]), Y, sets
 
 
-def tuned(model: pp.StructuredPredictor, X, Y, sets) -> pp.StructuredPredictor:
-    """Fit with the alpha that does best on the last quarter of the rows."""
-    cut = 3 * len(X) // 4
-    fits = (model.set_params(alpha=a).fit(X[:cut], Y[:cut], sets=sets[:cut]) for a in ALPHAS)
-    best = np.argmax([fit.score(X[cut:], Y[cut:], sets=sets[cut:]) for fit in fits])
-    return model.set_params(alpha=ALPHAS[best]).fit(X, Y, sets=sets)
-
-
 def main() -> None:
     rosters = declare_rosters()
     data = generate(rosters, N_TRAIN + N_TEST, np.random.default_rng(0))
@@ -52,14 +44,15 @@ def main() -> None:
     print("project on  alpha   shifts as planned   valid   valid if rounded")
     supersets = {"reals": pp.Reals(rosters.shape), "cube": pp.UnitCube(rosters.shape)}
     for name, superset in {**supersets, "declared": None}.items():  # None is each week's own set.
-        model = tuned(pp.StructuredPredictor(rosters, project_on=superset, tol=1e-4), *train)
+        model = pp.StructuredPredictor(rosters, project_on=superset, alpha=ALPHA, tol=1e-4)
+        model.fit(*train[:2], sets=train[2])
         predicted = model.predict(X, sets=sets)
         valid = pp.contains(sets, predicted)
         if not valid.all():
             raise SystemExit("some predicted rosters break a rule")
         rounded = pp.contains(sets, model.predict_marginals(X, sets=sets) > 0.5).mean()
         matched = (predicted * Y).sum() / Y.sum()
-        print(f"{name:<10}{model.alpha:>7g}{matched:>20.1%}{valid.mean():>8.0%}{rounded:>19.0%}")
+        print(f"{name:<10}{model.alpha_:>7.2g}{matched:>20.1%}{valid.mean():>8.0%}{rounded:>19.0%}")
 
 
 if __name__ == "__main__":

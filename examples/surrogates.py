@@ -2,7 +2,7 @@
 
 import numpy as np
 from datasets import data_folder, load_ranking
-from sklearn.model_selection import GridSearchCV, KFold, ShuffleSplit, cross_validate
+from sklearn.model_selection import KFold, ShuffleSplit, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -18,7 +18,7 @@ SURROGATES = {
     "hinge": {"surrogate": "hinge", "tol": 1e-3},
     "perceptron": {"surrogate": "perceptron"},
 }
-ALPHAS = [1e-1, 1e-2, 1e-3]
+ALPHA = "cv"
 
 
 def main() -> None:
@@ -34,11 +34,9 @@ def main() -> None:
     for name, options in SURROGATES.items():
         model = pp.StructuredPredictor(rankings, target_loss="footrule", **options)
         model.fit(X[:1], Y[:1])  # Keeps set-up out of the timing.
-        search = GridSearchCV(model, {"alpha": ALPHAS}, cv=validation)
-        pipeline = make_pipeline(StandardScaler(), search)
-        results = cross_validate(pipeline, X, Y, cv=folds, return_estimator=True)
-        footrule = -results["test_score"]
-        seconds = np.mean([fitted[-1].refit_time_ for fitted in results["estimator"]])
+        pipeline = make_pipeline(StandardScaler(), model.set_params(alpha=ALPHA, cv=validation))
+        results = cross_validate(pipeline, X, Y, cv=folds)
+        footrule, seconds = -results["test_score"], results["fit_time"].mean()
         print(
             f"{name:<17}{footrule.mean():>10.2f}{footrule.std():>13.2f}{seconds:>16.2f}", flush=True
         )

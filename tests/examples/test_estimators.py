@@ -30,7 +30,7 @@ def test_hierarchy_reaches_the_objectives_of_an_independent_solve(run, data_fold
 
 
 def test_every_surrogate_ranks_better_than_chance(run, data_folder):
-    _, _, *rows = run("surrogates.py", data_folder, ALPHAS=[0.1])
+    _, _, *rows = run("surrogates.py", data_folder, ALPHA=0.1)
     assert len(rows) == 8
     assert all(float(row[-3]) < 3 for row in rows)  # A random ranking of 6 is off by 35 / 3.
 

@@ -19,7 +19,7 @@ def table_of(name, capsys, **constants):
 
 
 def test_fair_ranking(capsys):
-    text, rows = table_of("fair_ranking.py", capsys, ALPHAS=[0.1])
+    text, rows = table_of("fair_ranking.py", capsys, ALPHA=0.1)
     assert float(text.split()[3].rstrip(",")) == pytest.approx(71 / 18, abs=1e-9)
     assert "no single ranking is fair" in text
     for _, gap, fair_ndcg, sampled_ndcg, sampled_gap in rows:
@@ -29,6 +29,6 @@ def test_fair_ranking(capsys):
 
 
 def test_shifts(capsys):
-    _, (reals, cube, declared) = table_of("shifts.py", capsys, ALPHAS=[0.1])
+    _, (reals, cube, declared) = table_of("shifts.py", capsys, ALPHA=0.1)
     assert reals[2] == cube[2] == declared[2] == 100
     assert declared[1] > max(reals[1], cube[1]) > 60

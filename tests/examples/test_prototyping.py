@@ -15,7 +15,7 @@ def load(monkeypatch):
 
 
 def test_smaller_sets_of_labels_give_smaller_objectives(load, data_folder):
-    models = load("label_budget.py")(data_folder, every=20, alphas=[1.0])
+    models = load("label_budget.py")(data_folder, every=20, alpha=1.0)
     reals, cube, declared, relaxed, hull = (model.objective_ for model in models.values())
     assert reals > cube > declared
     assert hull <= relaxed + 1e-4
@@ -27,6 +27,6 @@ def test_structured_losses_read_more_letters(load, data_folder):
 
 
 def test_smaller_sets_of_routes_give_smaller_objectives(load):
-    models = load("routes.py")(side=4, n_trips=260, alphas=[0.1])
+    models = load("routes.py")(side=4, n_trips=260, alpha=0.1)
     reals, cube, flows, routes = (model.objective_ for model in models.values())
     assert reals > cube > flows > routes
