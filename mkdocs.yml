@@ -37,6 +37,6 @@ nav:
   - Start: [tutorial.md, method.md, choosing.md]
   - Sets: [declaring.md, logic.md, sets.md, prototyping.md, per-example.md, labelled-data.md, extending.md, files.md]
   - Oracles: [projection.md, decoding.md, outputs.md, inspecting.md, plotting.md, command-line.md]
-  - Learning: [losses.md, training.md, estimators.md, frameworks.md, dask.md]
+  - Learning: [losses.md, training.md, estimators.md, any-model.md, costs.md, frameworks.md, dask.md]
   - Results: [paper.md, benchmarks.md, data.md]
   - Reference: [limits.md, api.md, architecture.md]
