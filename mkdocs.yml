@@ -5,10 +5,11 @@ strict: true
 theme:
   name: material
   font: false
-  features: [content.code.copy, navigation.sections]
+  features: [content.code.copy, navigation.footer, navigation.sections, navigation.tabs]
 
 markdown_extensions:
   - pymdownx.highlight
+  - pymdownx.snippets: { base_path: [!relative $config_dir], check_paths: true, dedent_subsections: true }
   - pymdownx.superfences
   - toc: { permalink: true }
 
@@ -33,10 +34,47 @@ plugins:
             show_source: false
 
 nav:
-  - index.md
-  - Start: [tutorial.md, method.md, choosing.md]
-  - Sets: [declaring.md, logic.md, sets.md, prototyping.md, per-example.md, labelled-data.md, extending.md, files.md]
-  - Oracles: [projection.md, decoding.md, outputs.md, inspecting.md, plotting.md, command-line.md]
-  - Learning: [losses.md, training.md, estimators.md, any-model.md, costs.md, frameworks.md, dask.md]
-  - Results: [paper.md, benchmarks.md, data.md]
-  - Reference: [limits.md, api.md, architecture.md]
+  - Home: index.md
+  - Tutorial:
+      - tutorial.md
+      - method.md
+      - choosing.md
+  - How-to guides:
+      - Describe outputs:
+          - declaring.md
+          - logic.md
+          - per-example.md
+          - prototyping.md
+          - labelled-data.md
+          - files.md
+          - extending.md
+      - Project and predict:
+          - projection.md
+          - decoding.md
+          - outputs.md
+          - inspecting.md
+          - plotting.md
+      - Train:
+          - training.md
+          - estimators.md
+          - losses.md
+          - any-model.md
+          - costs.md
+          - frameworks.md
+          - dask.md
+      # - Tasks:
+
+  # - Cookbook:
+
+  # - Gallery:
+
+  - Benchmarks:
+      - benchmarks.md
+      - paper.md
+      - data.md
+  - Reference:
+      - sets.md
+      - limits.md
+      - command-line.md
+      - api.md
+      - architecture.md
