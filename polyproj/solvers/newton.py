@@ -28,6 +28,7 @@ _USUAL_SHARE = 1e-3  # Of the allowance. Examples that may last over half a seco
 _MOST_WORK = 1e15  # Days, yet small enough that spending from it is not lost to rounding.
 
 FEWEST_IN_LANES = 3  # A group costs as much as about two examples alone.
+_TINY = 150  # Entries. Such a group costs less than the call, and lanes are quicker to compile.
 _MOST_IN_LANES = 50_000  # Entries of the problem. Sixteen times more outgrow the caches.
 _LANE_WORK_PER_ENTRY = 40.0  # Past it, factorising only the working constraints is faster.
 _last = threading.local()
@@ -114,7 +115,8 @@ class NewtonSolver:
 
     def takes_lanes(self, n_examples: int) -> bool:
         """Tell whether a batch of this size is solved in lock step."""
-        return n_examples >= FEWEST_IN_LANES and self.pattern is not None
+        pays = n_examples >= FEWEST_IN_LANES or self._n_entries <= _TINY
+        return pays and self.pattern is not None
 
     @cached_property
     def pattern(self) -> Any:

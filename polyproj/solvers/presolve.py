@@ -13,7 +13,7 @@ from polyproj.solvers.linear.checks import coefficient_range
 from polyproj.solvers.newton import NewtonSolver
 
 # In a large unit, an auxiliary variable that is projected like the others is hardly held back.
-AUXILIARY_UNIT = 2.0**5
+AUXILIARY_UNIT = 8.0
 _BALANCING_SWEEPS, _NOISE = 40, 1e-15
 _FEW_ROWS = 8
 _MAX_PATTERN_ENTRIES = 5_000_000

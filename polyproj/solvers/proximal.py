@@ -14,7 +14,7 @@ from polyproj.kernels.links import Link
 from polyproj.solvers.newton import Solved
 from polyproj.solvers.presolve import AUXILIARY_UNIT, Presolved
 
-MAX_ROUNDS = 30
+MAX_ROUNDS = 100
 _MARGIN = 1e-2  # A small force may move the point by more than itself.
 
 

@@ -17,6 +17,7 @@ from polyproj.kernels.polyhedral.matrix import Indices, Matrix, combine_rows
 from polyproj.kernels.polyhedral.primal import Iterate
 
 _LONGEST = 1e6
+_FLAT = 0.3  # Of the first derivative. Each trial costs every lane, so the search is a rough one.
 
 
 class Step(NamedTuple):
@@ -37,7 +38,8 @@ def take_step(
     descent, noise, end = _clip(limits, step, iterate)
     combine_rows(matrix, step.rows, step.direction, step.combined)
     is_live &= descent > 0.0
-    time = minimum(limits, link, step.combined, iterate, descent, noise, 0.0, end, is_live)[0]
+    flat = -max(_FLAT * descent, noise), max(_FLAT * descent, noise)
+    time = minimum(limits, link, step.combined, iterate, descent, flat, 0.0, end, is_live)[0]
     time = where(is_live & (time < math.inf), time, 0.0)
     for i in range(len(step.gap)):
         before = iterate.multipliers[i]

@@ -54,16 +54,17 @@ def take_step(
         noise += abs(step.direction[i]) * step.rounding[i]
     if not descent > 0.0:
         return 0.0
-    w, start, flat = step.combined, 0.0, 1e-6 * max(_SHORT * descent, noise)
+    # Dependent rows have directions that change nothing; rounding must not pass for descent there.
+    w, start, flat = step.combined, 0.0, (-max(_SHORT * descent, noise), _OVER * descent)
     while True:
-        time, n_trials = minimum(limits, link, w, iterate, descent, noise, start, end, descent > 0)
+        time, n_trials = minimum(limits, link, w, iterate, descent, flat, start, end, descent > 0)
         spend(step.budget, n_trials * (len(w) + _EXP_WORK * link.size))
         if time < end or end == math.inf:
             break
         start = end
         n_stopping, end, lost = _stop_rows(matrix, n_stopping, start, step, iterate)
         descent -= lost
-        if _rise(limits, link, w, iterate, start)[0] >= descent - flat:
+        if _rise(limits, link, w, iterate, start)[0] - descent >= 1e-6 * flat[0]:
             break  # The minimum is at this bend.
     if time == math.inf:
         return 0.0
@@ -132,21 +133,19 @@ def minimum(
     w: Floats,
     iterate: Iterate,
     descent: Lanes,
-    noise: Lanes,
+    flat: tuple[Lanes, Lanes],
     start: float,
     end: Lanes,
     is_live: Any,
 ) -> tuple[Lanes, int]:
-    """Find the derivative's root in [start, end] by bracketed Newton steps; count them too."""
-    # Dependent rows have directions that change nothing; rounding must not pass for descent there.
-    lowest, highest = -max(_SHORT * descent, noise), max(_OVER * descent, noise)
+    """Find a t in [start, end] whose derivative is within `flat`, and count the trials."""
     low, high = start, math.inf
     time, last_move = min(end, max(1.0, start)), math.inf
     for n_trials in range(1, _MAX_TRIALS + 1):
         risen, curvature = _rise(limits, link, w, iterate, time)
         derivative = risen - descent
-        is_short = (derivative < lowest) & (time < end)
-        is_live &= is_short | (derivative > highest) | (derivative != derivative)
+        is_short = (derivative < flat[0]) & (time < end)
+        is_live &= is_short | (derivative > flat[1]) | (derivative != derivative)
         if not any_lane(is_live):
             return time, n_trials
         low, high = where(is_short, time, low), where(is_short, high, time)

@@ -20,7 +20,6 @@ from polyproj.kernels.polyhedral.clipped_search import Step, take_step
 from polyproj.kernels.polyhedral.continuation import predict_next_stage, size_of
 from polyproj.kernels.polyhedral.matrix import Matrix, short_loop
 from polyproj.kernels.polyhedral.model import (
-    ENTERING,
     FIRST_DAMPING,
     damp,
     is_slack,
@@ -31,8 +30,9 @@ from polyproj.kernels.polyhedral.primal import Iterate, reduce_scores, update_po
 from polyproj.kernels.polyhedral.symbolic import Pattern, factor_in, factorize
 from polyproj.kernels.vectors import fill
 
-_EASY_SIZE, _STAGE_GOAL = 8.0, 0.1
-_STAGE_STEPS, _LAST_STEPS = 8, 40
+_EASY_SIZE, _STAGE_GOAL = 8.0, 0.2
+_STAGE_STEPS, _LAST_STEPS = 5, 50
+_ENTERING = 0.02  # Of the largest gap. More working rows cost lanes nothing.
 
 
 class Workspace(NamedTuple):
@@ -128,7 +128,7 @@ def _newton(
             break
         shift = damp(limits, link, n_steps == 0, damping, worst, iterate)
         for i in range(len(step.gap)):
-            waits = is_slack(limits, iterate, i) & (abs(step.gap[i]) <= ENTERING * worst)
+            waits = is_slack(limits, iterate, i) & (abs(step.gap[i]) <= _ENTERING * worst)
             factor.inverse_pivot[i] = where(waits, 0.0, 1.0)
         factorize(products, iterate.slope, shift, factor, dense_row)
         substitute(factor, step.rows, step.gap, step.direction)

@@ -13,7 +13,6 @@ from polyproj.kernels.polyhedral.primal import Iterate, row_gap
 # The Hessian is shifted by damping·gap, and the damping follows the length of the last step.
 FIRST_DAMPING, _LEAST_DAMPING, _MOST_DAMPING = 1e-2, 1e-12, 0.1
 _SHORT_STEP, _FULL_STEP = 0.3, 0.9
-ENTERING = 0.1  # Of the largest gap: less violated rows wait, as many are met on the way.
 _LONG_ROW = 32.0  # A longer row spreads its gap over many variables, so it counts for less.
 _NEAR = 0.1  # A first gap under this is taken for a good warm start.
 _REACH = 3.0  # In gaps: how far past its bound a variable still counts in the Hessian.

@@ -9,7 +9,6 @@ from polyproj.kernels.polyhedral.budget import is_spent, spend
 from polyproj.kernels.polyhedral.line_search import Step, take_step
 from polyproj.kernels.polyhedral.matrix import Matrix
 from polyproj.kernels.polyhedral.model import (
-    ENTERING,
     FIRST_DAMPING,
     damp,
     is_slack,
@@ -20,6 +19,7 @@ from polyproj.kernels.polyhedral.normal import NormalSpace, solve_normal
 from polyproj.kernels.polyhedral.primal import Iterate, update_point
 
 _STALLED_STEP = 0.03
+_ENTERING = 0.1  # Of the largest gap: less violated rows wait, as many are met on the way.
 _PASSES = 4.0  # Over the rows and the point in a step, beside its linear system and line search.
 
 
@@ -62,7 +62,7 @@ def newton(
 @routine
 def _choose_rows(limits: Limits, iterate: Iterate, step: Step, worst: float) -> int:
     """List the rows that are held, and the most violated others: at most one per variable."""
-    room, threshold = len(iterate.point), ENTERING * worst
+    room, threshold = len(iterate.point), _ENTERING * worst
     for _ in range(8 if len(step.gap) > room else 0):
         n_entering = 0
         for i in range(len(step.gap)):
