@@ -13,7 +13,7 @@ from polyproj.core.errors import InputError, blaming
 from polyproj.core.lazy import is_lazy
 from polyproj.decoding.fitting import Fit, fit_function
 from polyproj.decoding.target import TargetLoss, bound_loss, for_each_set
-from polyproj.oracles.maximization import restore_outputs
+from polyproj.oracles.maximization import check_time_limit, restore_outputs
 from polyproj.sets.base import ConvexSet
 from polyproj.sets.batch import SetBatch, SetList, Sets, by_partition, read_sets
 from polyproj.sets.outputs import require_outputs
@@ -26,6 +26,7 @@ def decode(
     target_loss: Any = None,
     *,
     allowed: ArrayLike | None = None,
+    time_limit: float | None = None,
 ) -> NDArray[Any]:
     """Return the output with the least expected target loss, given the mean of the true output.
 
@@ -46,6 +47,8 @@ def decode(
     allowed : array_like of bool, optional
         Broadcast to the marginals. The output is 0 wherever it is false. With a list of sets, it
         may also be a list with a mask for each.
+    time_limit : float, optional
+        Seconds for each integer program, as in `argmax`.
 
     Returns
     -------
@@ -61,11 +64,12 @@ def decode(
     >>> pp.decode(pp.Simplex(2), [0.8, 0.2], costs)
     array([0, 1])
     """
+    check_time_limit(time_limit)
     sets = read_sets(convex_set)
     loss = for_each_set(sets, target_loss, functools.partial(_loss_of, target_loss=target_loss))
     allowed = sets.aligned(allowed, "allowed")
     if is_lazy(marginals) or is_lazy(allowed):
-        return _decode_lazily(sets, marginals, loss, allowed)
+        return _decode_lazily(sets, marginals, allowed, target_loss=loss, time_limit=time_limit)
     if isinstance(sets, SetList):
         allowed = _mask_of_each(allowed, sets)
 
@@ -79,15 +83,15 @@ def decode(
                 mask = _read_mask(allowed, batch.batch_shape + batch.shape).reshape(
                     batch.rows.shape
                 )
-            best = loss._for_shape(own.shape)._best(own, batch.rows, mask)
+            best = loss._for_shape(own.shape)._best(own, batch.rows, mask, time_limit)
             return restore_outputs(own, batch, best)
 
     outputs: NDArray[Any] = sets.by_shape(on_one_shape, marginals=marginals, allowed=allowed)
     return outputs
 
 
-def _decode_lazily(sets: SetBatch, marginals: Any, loss: TargetLoss, allowed: Any) -> NDArray[Any]:
-    function = functools.partial(decode, target_loss=loss)
+def _decode_lazily(sets: SetBatch, marginals: Any, allowed: Any, **options: Any) -> NDArray[Any]:
+    function = functools.partial(decode, **options)
     masks = {"allowed": allowed}
     if not is_lazy(allowed) and np.ndim(allowed) <= len(getattr(sets, "shape", ())):
         function, masks = functools.partial(function, allowed=allowed), {}  # The same in all rows.

@@ -20,7 +20,8 @@ from polyproj.decoding.catalogue import cost_parts, default_name, named_parts, n
 from polyproj.decoding.encodings import is_continuous
 from polyproj.decoding.fitting import fit_function
 from polyproj.dsl.axes import AxisNames
-from polyproj.oracles.argmax_methods import argmax_flat
+from polyproj.oracles.argmax_methods import Objective, maximize
+from polyproj.oracles.maximization import warn_of_gaps
 from polyproj.oracles.projection import project_flat
 from polyproj.sets.base import ConvexSet, axis_names
 from polyproj.sets.batch import SetBatch, SetFamily, SetList, Sets, read_sets
@@ -163,12 +164,16 @@ class TargetLoss:
         offsets = self._offsets(true.rows, true.shape).reshape(true.batch_shape)
         return np.vecdot(costs, _by_example(predicted)) + offsets
 
-    def _best(self, sets: SetBatch, marginals: Floats, allowed: Bools | None) -> Floats:
+    def _best(
+        self, sets: SetBatch, marginals: Floats, allowed: Bools | None, time_limit: Any
+    ) -> Floats:
         """Return the outputs of least expected loss, for flat marginals."""
         with np.errstate(over="ignore", invalid="ignore"):
             costs = self.costs(marginals)
         scores = np.negative(as_batch(costs, costs.shape[1:], "V u + b").rows, out=costs)
-        return argmax_flat(sets, _masked(scores, allowed))
+        best, gaps = maximize(sets, Objective(_masked(scores, allowed), time_limit=time_limit))
+        warn_of_gaps(gaps)
+        return best
 
     def _offset(self, rows: Floats) -> Floats:
         """Return c(y) for each flat row y."""
@@ -228,7 +233,9 @@ class SquaredLoss(TargetLoss):
         errors = _by_example(true) - _by_example(predicted)
         return np.vecdot(errors, errors)
 
-    def _best(self, sets: SetBatch, marginals: Floats, allowed: Bools | None) -> Floats:
+    def _best(
+        self, sets: SetBatch, marginals: Floats, allowed: Bools | None, time_limit: Any
+    ) -> Floats:
         return project_flat(sets, _masked(marginals, allowed), "euclidean").points
 
 
@@ -270,13 +277,15 @@ class PerExampleLoss(TargetLoss):
         """Return Vu + b for each flat row u."""
         return self._each(TargetLoss.costs, rows).reshape(rows.shape)
 
-    def _best(self, sets: SetBatch, marginals: Floats, allowed: Bools | None) -> Floats:
+    def _best(
+        self, sets: SetBatch, marginals: Floats, allowed: Bools | None, time_limit: Any
+    ) -> Floats:
         if self._is_affine:
-            return super()._best(sets, marginals, allowed)
+            return super()._best(sets, marginals, allowed, time_limit)
 
         def best(loss: TargetLoss, examples: Ints) -> Floats:
             own = None if allowed is None else allowed[examples]
-            return loss._best(sets.take(examples), marginals[examples], own)
+            return loss._best(sets.take(examples), marginals[examples], own, time_limit)
 
         return self._each(best, np.arange(len(marginals))).reshape(marginals.shape)
 

@@ -26,6 +26,7 @@ from polyproj.core.lazy import (
 )
 from polyproj.losses.base import SurrogateLoss
 from polyproj.losses.margin import PerceptronLoss
+from polyproj.oracles.maximization import check_time_limit
 from polyproj.sets.base import ConvexSet
 from polyproj.sets.batch import SetBatch, Sets, read_sets
 from polyproj.training.features import Features
@@ -121,6 +122,7 @@ class ScoringModel(Predictor):
     tol: float | None = None
     max_iter: int | None = None
     warm_start: bool = False
+    time_limit: float | None = None
     n_jobs: int | None = None
     verbose: bool = False
 
@@ -316,6 +318,7 @@ class ScoringModel(Predictor):
             check_number(self.tol, "tol", Real, 0)
         if self.max_iter is not None:
             check_number(self.max_iter, "max_iter", Integral, 1)
+        check_time_limit(self.time_limit)
         for name in ("fit_intercept", "warm_start"):
             if not isinstance(getattr(self, name), bool | np.bool_):
                 raise InputError(f"{name} must be True or False, not {getattr(self, name)!r}")

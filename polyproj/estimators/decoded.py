@@ -39,6 +39,8 @@ class DecodedPredictor(SetPredictor):
         The set whose outputs are predicted.
     target_loss : str, array_like, TargetLoss or callable, optional
         What predictions are judged on, as `TargetLoss.of` takes it.
+    time_limit : float, optional
+        Seconds for the integer program of each prediction, as in `argmax`.
 
     Attributes
     ----------
@@ -59,6 +61,7 @@ class DecodedPredictor(SetPredictor):
     outputs: ConvexSet
     _: KW_ONLY
     target_loss: Any = None
+    time_limit: float | None = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -120,13 +123,15 @@ class DecodedPredictor(SetPredictor):
     @lazy_on_dask
     def _predict_marginals(self, X: Any, *, sets: Sets | None = None) -> NDArray[Any]:
         means = self.decision_function(X)
-        return project(read_output_sets(sets, self.outputs, len(means)), means)
+        return project(read_output_sets(sets, self._outputs, len(means)), means)
 
     @lazy_on_dask
     def _predict(self, X: Any, *, sets: Sets | None = None) -> NDArray[Any]:
         means = self.decision_function(X)
-        outputs = read_output_sets(sets, self.outputs, len(means))
-        return decode(outputs, project(outputs, means), self._target_loss())
+        outputs = read_output_sets(sets, self._outputs, len(means))
+        return decode(
+            outputs, project(outputs, means), self._target_loss(), time_limit=self.time_limit
+        )
 
     def _fitted(self) -> Any:
         return next((each for each in self.estimators_ if not isinstance(each, float)), None)
@@ -143,7 +148,7 @@ class DecodedPredictor(SetPredictor):
                 f"not {estimator!r}: CalibratedClassifierCV gives any classifier probabilities"
             )
         check_entries(targets, self.outputs.shape, unobserved=True)
-        require_same_range(targets, self.outputs)
+        require_same_range(targets, self._outputs)
         if is_classifier(estimator) and (np.abs(np.modf(targets)[0]) > 0).any():
             raise InputError("Y has entries that are not whole numbers: pass a regressor for those")
         if (never := np.isnan(targets).all(axis=0)).any():
@@ -157,7 +162,7 @@ class DecodedPredictor(SetPredictor):
             return "by entry"
         if is_regressor(self.estimator):
             return "joint" if tags.target_tags.multi_output or is_frozen else "by entry"
-        are_classes = is_binary and (targets.sum(axis=1) == 1).all() and is_one_hot(self.outputs)
+        are_classes = is_binary and (targets.sum(axis=1) == 1).all() and is_one_hot(self._outputs)
         if are_classes and tags.target_tags.single_output and not is_frozen:
             return "classes"
         return (

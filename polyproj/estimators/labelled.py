@@ -129,7 +129,13 @@ class LabelModel(ScoringModel):
     def _decode(self, outputs: SetBatch, scores: Floats) -> NDArray[Any]:
         marginals = self._marginals(outputs, scores)
         return self._to_labels(
-            decode(outputs, marginals, self.target_loss_, allowed=self._allowed())
+            decode(
+                outputs,
+                marginals,
+                self.target_loss_,
+                allowed=self._allowed(),
+                time_limit=self.time_limit,
+            )
         )
 
     def _weighted(self, labels: Floats, weights: Floats) -> Floats:

@@ -188,7 +188,7 @@ class MulticlassClassifier(ClassModel):
     class_weight : dict or "balanced", optional
         Multiplies the weight of each class's examples in training; a class left out has 1.
         "balanced" gives every class the same total. The probabilities are then weighted too.
-    alpha, cv, fit_intercept, tol, max_iter, warm_start, n_jobs, verbose
+    alpha, cv, fit_intercept, tol, max_iter, warm_start, time_limit, n_jobs, verbose
         As in `StructuredPredictor`, whose fitted attributes this has too.
     kernel, gamma, degree, coef0, n_components
         Likewise.

@@ -54,7 +54,7 @@ class MultilabelClassifier(ClassifierMixin, LabelModel):  # type: ignore[misc]
     class_weight : dict or "balanced", optional
         What missing each label costs in the Hamming loss, where a false label costs 1. "balanced"
         is the odds against the label. It changes predictions and `score`, but no probability.
-    alpha, cv, fit_intercept, tol, max_iter, warm_start, n_jobs, verbose
+    alpha, cv, fit_intercept, tol, max_iter, warm_start, time_limit, n_jobs, verbose
         As in `StructuredPredictor`, whose fitted attributes this has too.
     kernel, gamma, degree, coef0, n_components
         Likewise.

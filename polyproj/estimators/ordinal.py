@@ -39,7 +39,7 @@ class OrdinalClassifier(ClassModel):
         along `classes` or the categories. A matrix holds costs ``[true, predicted]``.
     sort_classes, class_weight
         As in `MulticlassClassifier`.
-    alpha, cv, fit_intercept, tol, max_iter, warm_start, n_jobs, verbose
+    alpha, cv, fit_intercept, tol, max_iter, warm_start, time_limit, n_jobs, verbose
         As in `StructuredPredictor`, whose fitted attributes this has too.
     kernel, gamma, degree, coef0, n_components
         Likewise.

@@ -42,7 +42,7 @@ class LabelRanker(LabelModel):
         As `TargetLoss.of` takes it: by default "hamming" on the matrices, and "spearman" on the
         permutahedron. "kendall" switches to the encoding of `PairwiseOrders`, whose triangle
         inequalities then stand in for "birkhoff". It alone holds all of a partial ranking.
-    alpha, cv, fit_intercept, tol, max_iter, warm_start, n_jobs, verbose
+    alpha, cv, fit_intercept, tol, max_iter, warm_start, time_limit, n_jobs, verbose
         As in `StructuredPredictor`, whose fitted attributes this has too.
     kernel, gamma, degree, coef0, n_components
         Likewise.

@@ -24,6 +24,7 @@ from polyproj.sets.base import ConvexSet, check_is_set
 from polyproj.sets.batch import SetBatch, Sets, read_sets
 from polyproj.sets.named.reals import Reals
 from polyproj.sets.outputs import has_outputs, is_binary
+from polyproj.sets.polytope import envelope_of
 from polyproj.training.supervision import (
     read_output_sets,
     read_targets,
@@ -75,15 +76,15 @@ class SetPredictor(Predictor):
 
     @property
     def _outputs(self) -> ConvexSet:
-        return self.outputs
+        return envelope_of(self.outputs)
 
     def _read_truth(self, y: Any, n_examples: int) -> NDArray[Any]:
         return np.asarray(read_targets(y, self.outputs, n_examples))
 
     def _prediction_losses(self, truth: NDArray[Any], predictions: NDArray[Any]) -> Floats:
         if getattr(self, "on_outside", "raise") == "raise":
-            require_same_range(truth, self.outputs)
-        truth = _completed_towards(truth, predictions.reshape(truth.shape), self.outputs)
+            require_same_range(truth, self._outputs)
+        truth = _completed_towards(truth, predictions.reshape(truth.shape), self._outputs)
         return np.asarray(self._target_loss()(self._shaped(truth), predictions))
 
     def _prepare_target_loss(self) -> None:
@@ -97,8 +98,8 @@ class SetPredictor(Predictor):
         """Return the target loss, as `fit` built it unless the parameters have been set since."""
         outputs, given, built = getattr(self, "_built_target_loss", (None, None, None))
         if built is None or outputs is not self.outputs or given is not self.target_loss:
-            only_projects = self.target_loss is None and not has_outputs(self.outputs)
-            built = TargetLoss.of(self.outputs, "squared" if only_projects else self.target_loss)
+            only_projects = self.target_loss is None and not has_outputs(self._outputs)
+            built = TargetLoss.of(self._outputs, "squared" if only_projects else self.target_loss)
         return built
 
 
@@ -113,7 +114,8 @@ class StructuredPredictor(ScoringModel, SetPredictor):
     Parameters
     ----------
     outputs : ConvexSet
-        The set whose outputs are predicted. `sets` narrows it example by example.
+        The set whose outputs are predicted. `sets` narrows it example by example. If it has
+        parameters, every method needs ``sets=outputs.given(...)``.
     project_on : ConvexSet, optional
         A cheaper superset, of the same shape, for the surrogate loss to use instead.
     geometry : {"euclidean", "kl", "logistic"}
@@ -150,6 +152,8 @@ class StructuredPredictor(ScoringModel, SetPredictor):
         Whether a fit starts from the last one. The hinge and the perceptron never do.
     random_state : int, RandomState or None
         Orders the examples for the hinge and the perceptron, and draws the `n_components`.
+    time_limit : float, optional
+        Seconds for the integer program of each prediction, as in `argmax`.
     n_jobs : int, optional
         The number of threads for the oracles; by default every core.
     verbose : bool
@@ -218,7 +222,7 @@ class StructuredPredictor(ScoringModel, SetPredictor):
             has names, the columns of a table are matched to them.
         sample_weight : array_like of shape (n,), optional
             A weight of 2 is the same as a repeated example.
-        sets : list of ConvexSet, optional
+        sets : list of ConvexSet, or a batch from `Polytope.given`, optional
             Each example's outputs, among `outputs`. The loss uses them too, unless `project_on`
             is given. The model does not keep them: the other methods take their own `sets`.
         Y : array_like, optional
@@ -231,10 +235,10 @@ class StructuredPredictor(ScoringModel, SetPredictor):
         if is_lazy(X):
             is_margin = self.surrogate in _MARGINS
             refuse_options(sets=sets, **{f"surrogate={self.surrogate!r}": is_margin})
-        loss = self._surrogate_loss(read_output_sets(sets, self.outputs, X.shape[0]))
+        loss = self._surrogate_loss(read_output_sets(sets, self._outputs, X.shape[0]))
         targets = read_targets(Y, self.outputs, X.shape[0], may_be_lazy=is_lazy(X))
         self._train(X, Y, targets, loss, sample_weight, self.on_outside, sets)
-        self.loss_ = self._loss_on(read_sets(self.outputs))
+        self.loss_ = self._loss_on(read_sets(self._outputs))
         return self
 
     def decision_function(self, X: Any) -> NDArray[Any]:
@@ -245,8 +249,9 @@ class StructuredPredictor(ScoringModel, SetPredictor):
         check_choice(self.decoding, "decoding", _DECODINGS)
         has_marginals = not isinstance(self.loss_, HingeLoss | PerceptronLoss)
         if self.decoding == "map" or (self.decoding == "auto" and not has_marginals):
-            return argmax(outputs, self._shaped(scores))
-        return decode(outputs, self._marginals(outputs, scores), self._target_loss())
+            return argmax(outputs, self._shaped(scores), time_limit=self.time_limit)
+        marginals = self._marginals(outputs, scores)
+        return decode(outputs, marginals, self._target_loss(), time_limit=self.time_limit)
 
     def _marginals(self, outputs: SetBatch, scores: Floats) -> Floats:
         return self._shaped(self._loss_on(outputs)._marginals(scores))

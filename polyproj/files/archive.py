@@ -30,7 +30,7 @@ from polyproj.files.stored_sets import SET_KINDS
 from polyproj.sets.base import ConvexSet
 from polyproj.sets.given import GivenSets
 
-FORMAT = 2  # A file gets the lowest number that holds it, so that more versions can open it.
+FORMAT = 2
 _MANIFEST = "polyproj.json"
 
 
@@ -69,7 +69,7 @@ def save(obj: Any, path: PathLike) -> None:
     encoder = Encoder(_kinds(sets_only=isinstance(obj, ConvexSet)))
     encoder.encode(obj, type(obj).__name__)
     manifest = {
-        "format": encoder.format,
+        "format": FORMAT,
         "written_by": polyproj.__version__,
         "records": encoder.records,
     }

@@ -26,16 +26,12 @@ USER_SET = "user set"
 
 
 class Kind(NamedTuple):
-    """How one class is stored. `build` takes, as keywords, what `fields` returns.
-
-    `format` is the first that has the kind, or a function that tells so from the fields.
-    """
+    """How one class is stored. `build` takes, as keywords, what `fields` returns."""
 
     name: str
     cls: type
     fields: Callable[[Any], Fields]
     build: Callable[..., Any]
-    format: int | Callable[[Fields], int] = 1
 
 
 def attributes(*names: str) -> Callable[[Any], Fields]:
@@ -49,7 +45,6 @@ class Encoder:
     def __init__(self, kinds: Iterable[Kind]) -> None:
         self.records: list[Fields] = []
         self.arrays: dict[str, NDArray[Any]] = {}
-        self.format = 1
         self._kinds = {kind.cls: kind for kind in kinds}
         self._seen: dict[int, tuple[Any, Fields]] = {}  # Holding the value keeps its id unique.
 
@@ -70,13 +65,8 @@ class Encoder:
 
     def _reference(self, value: Any, place: str) -> Fields:
         if (kind := self._kinds.get(type(value))) is not None:
-            fields = kind.fields(value)
-            self.format = max(
-                self.format, kind.format(fields) if callable(kind.format) else kind.format
-            )
-            return self._record(kind.name, fields, place)
+            return self._record(kind.name, kind.fields(value), place)
         if (named := _as_name(value)) is not None:
-            self.format = 2
             return self._record("name", named, place)
         if isinstance(value, ConvexSet) and missing_arguments(value) == []:
             about = {"name": type(value).__name__, "arguments": dict(value.arguments())}

@@ -48,12 +48,6 @@ def _polytope_fields(polytope: Polytope) -> Fields:
     }
 
 
-def _polytope_format(fields: Fields) -> int:
-    axes = (axis for own in fields["variables"] for axis in own if isinstance(axis, list))
-    has_only_words = all(isinstance(name, str) for axis in axes for name in axis)
-    return 1 if has_only_words and fields.keys().isdisjoint(("parameters", "parts", "rules")) else 2
-
-
 def _shape(axes: list[Any]) -> tuple[int, ...]:
     return tuple(len(axis) if isinstance(axis, list) else axis for axis in axes)
 
@@ -132,19 +126,13 @@ def _build_conic(shape: tuple[int, ...], cones: list[Any], matrix: Any, offset: 
 
 
 SET_KINDS = (
-    Kind("Polytope", Polytope, _polytope_fields, _build_polytope, _polytope_format),
+    Kind("Polytope", Polytope, _polytope_fields, _build_polytope),
     Kind(
-        "parameter",
-        Parameter,
-        attributes("name", "axes"),
-        lambda name, axes: Parameter(name, axes),
-        2,
+        "parameter", Parameter, attributes("name", "axes"), lambda name, axes: Parameter(name, axes)
     ),
-    Kind("threshold", Threshold, _threshold_fields, _build_threshold, 2),
-    Kind("given", GivenSets, _given_fields, _build_given, 2),
-    Kind(
-        "given", SetFamily, lambda sets: _given_fields(sets.source[sets.members]), _build_given, 2
-    ),
+    Kind("threshold", Threshold, _threshold_fields, _build_threshold),
+    Kind("given", GivenSets, _given_fields, _build_given),
+    Kind("given", SetFamily, lambda sets: _given_fields(sets.source[sets.members]), _build_given),
     Kind("Hull", Hull, Hull.arguments, _build_hull),
     Kind("Hull", HullOfSet, HullOfSet.arguments, _build_hull),
     Kind("Product", Product, Product.arguments, lambda sets: Product(*sets)),

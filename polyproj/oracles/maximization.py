@@ -1,6 +1,5 @@
 """The best output of a set for linear scores."""
 
-import warnings
 from collections.abc import Callable
 from functools import partial
 from numbers import Integral, Real
@@ -10,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from polyproj.core.arrays import Batch, Floats, as_scalar
-from polyproj.core.errors import InputError
+from polyproj.core.errors import InputError, warn
 from polyproj.core.lazy import is_lazy
 from polyproj.core.memory import require_memory
 from polyproj.oracles.argmax_methods import Objective, maximize
@@ -68,8 +67,7 @@ def argmax(
     >>> pp.argmax(rivals, [1.0, 1.1, 1.2], relax=True)
     array([0.5, 0.5, 0.5])
     """
-    if time_limit is not None and not (isinstance(time_limit, Real) and time_limit > 0):
-        raise InputError(f"time_limit must be a positive number of seconds, not {time_limit!r}")
+    check_time_limit(time_limit)
     if is_lazy(scores):
         lazy: NDArray[Any] = by_partition(
             partial(argmax, relax=relax, time_limit=time_limit), convex_set, scores
@@ -84,16 +82,26 @@ def argmax(
         return outputs, gaps.reshape(batch.batch_shape)
 
     outputs, gaps = read_sets(convex_set).by_shape(on_one_shape, scores=scores)
+    warn_of_gaps(gaps)
+    return outputs  # type: ignore[no-any-return]
+
+
+def check_time_limit(time_limit: object) -> None:
+    """Raise unless this is None or a number of seconds."""
+    if time_limit is not None and not (isinstance(time_limit, Real) and float(time_limit) > 0):
+        raise InputError(f"time_limit must be a positive number of seconds, not {time_limit!r}")
+
+
+def warn_of_gaps(gaps: Floats) -> None:
+    """Warn if a time limit left some outputs short of the best, by up to these gaps."""
     if gaps.any():
         worst = np.argwhere(np.atleast_1d(gaps) == gaps.max())[0].tolist()
-        warnings.warn(
+        warn(
             f"time_limit stopped the search in {np.count_nonzero(gaps)} of {gaps.size} rows: their "
             "outputs are valid but may not be the best. The largest gap to the optimum is "
             f"{gaps.max():.3g}, in row {tuple(worst) if gaps.ndim > 1 else worst[0]}; "
-            "raise time_limit to close it",
-            stacklevel=2,
+            "raise time_limit to close it"
         )
-    return outputs  # type: ignore[no-any-return]
 
 
 def several_outputs(

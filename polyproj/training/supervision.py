@@ -13,7 +13,7 @@ from polyproj.core.lazy import is_lazy, refuse_lazy, with_sizes
 from polyproj.losses.base import SurrogateLoss
 from polyproj.losses.targets import unrounded
 from polyproj.sets.base import ConvexSet, axis_names
-from polyproj.sets.batch import SetBatch, SetList, read_sets
+from polyproj.sets.batch import SetBatch, SetFamily, SetList, read_sets
 from polyproj.sets.list_input import require_one_each
 
 ON_OUTSIDE = ("raise", "drop", "project", "keep")
@@ -43,6 +43,12 @@ def read_targets(
 
 def read_output_sets(sets: Any, outputs: ConvexSet, n_examples: int) -> SetBatch:
     """Return the set of each example: `sets` in the encoding of `outputs`, or `outputs`."""
+    if sets is None and (declared := getattr(outputs, "_stands_for", None)):
+        values = ", ".join(f"{name}=..." for name in declared._declaration.parameters)
+        raise InputError(
+            f"outputs has parameters: pass sets=outputs.given({values}). In a search, switch on "
+            "scikit-learn's metadata routing, so that the sets reach score too"
+        )
     own = read_sets(outputs if sets is None else sets, "sets")
     if not isinstance(own, SetList):
         require_encoding(own[0], outputs, "sets")
@@ -50,7 +56,10 @@ def read_output_sets(sets: Any, outputs: ConvexSet, n_examples: int) -> SetBatch
     require_one_each(own, range(n_examples), "X")
     if not n_examples:
         return read_sets(outputs)
-    own.map(lambda each: require_encoding(each, outputs, "this item of sets"))
+    if isinstance(own, SetFamily):
+        require_encoding(own.templates[0], outputs, "sets")
+    else:
+        own.map(lambda each: require_encoding(each, outputs, "this item of sets"))
     return own
 
 

@@ -154,6 +154,18 @@ def test_a_time_limit_warns_with_the_gap(seconds):
     assert pp.argmax(large_set(), -np.ones(40), time_limit=60).sum() == 0
 
 
+def test_a_time_limit_reaches_decode_and_the_estimators():
+    polytope, scores = market_split()
+    loss, X = pp.TargetLoss(np.zeros((polytope.size,) * 2), -scores), np.zeros((1, 1))
+    model = pp.StructuredPredictor(polytope, surrogate="squared", target_loss=loss, time_limit=1e-9)
+    with pytest.warns(UserWarning, match="time_limit stopped") as caught:
+        found = pp.decode(polytope, 0 * scores, loss, time_limit=1e-9)
+    assert caught[0].filename == __file__
+    with pytest.warns(UserWarning, match="time_limit stopped"):
+        predicted = model.fit(X, found[None]).predict(X)
+    assert pp.contains(polytope, predicted).all()
+
+
 def test_a_time_limit_that_finds_no_output_raises():
     A = np.random.default_rng(0).integers(1, 100, (5, 45))
     exact_split = pp.Polytope.from_matrices(A, A.sum(axis=1) // 2, A.sum(axis=1) // 2)

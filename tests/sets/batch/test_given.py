@@ -5,6 +5,9 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV, KFold
 
 import polyproj as pp
 from tests.dsl.support import accepted, corners
@@ -191,3 +194,44 @@ def test_open_and_given_sets_are_saved(tmp_path):
     ):
         assert pp.argmax(sets, scores).tolist() == expected
     assert pp.argmax(reloaded(pp.ProjectionLoss(batch)).set, scores).tolist() == expected
+
+
+@pytest.mark.parametrize("surrogate", ["projection", "hinge", "crf"])
+def test_an_estimator_trains_on_a_batch_as_on_its_list(surrogate):
+    values, X = values_and_scores(12)
+    declared = opened(knapsack)
+    batch = declared.given(**values)
+    Y = pp.argmax(batch, X)
+    first, second = (
+        pp.StructuredPredictor(outputs, surrogate=surrogate, alpha=0.1).fit(X, Y, sets=sets)
+        for outputs, sets in [(declared, batch), (pp.UnitCube(4), list(batch))]
+    )
+    assert first.objective_ == pytest.approx(second.objective_, rel=1e-3)
+    assert pp.contains(batch, first.predict(X, sets=batch)).all()
+    with pytest.raises(pp.InputError, match=r"pass sets=outputs.given\(room=..., least=...\)"):
+        first.predict(X)
+
+
+def test_a_search_splits_the_values_with_the_examples(tmp_path):
+    values, X = values_and_scores(30)
+    declared = opened(knapsack)
+    batch = declared.given(**values)
+    Y, kinds = pp.argmax(batch, X), set()
+
+    class Model(pp.StructuredPredictor):
+        def score(self, X, y, sample_weight=None, *, sets=None):
+            kinds.add(type(sets))
+            return pp.contains(sets, y).mean()
+
+    with sklearn.config_context(enable_metadata_routing=True):
+        folds = KFold(2, shuffle=True, random_state=0)
+        search = GridSearchCV(Model(declared), {"alpha": [0.01]}, cv=folds).fit(X, Y, sets=batch)
+    assert kinds == {type(batch)}
+    assert search.best_score_ == 1 > pp.contains(batch[::-1], Y).mean()
+    chosen = pp.StructuredPredictor(declared, alpha="cv", cv=2).fit(X, Y, sets=batch)
+    pp.save(chosen, tmp_path / "model")
+    np.testing.assert_array_equal(
+        pp.load(tmp_path / "model").predict(X, sets=batch), chosen.predict(X, sets=batch)
+    )
+    decoded = pp.DecodedPredictor(Ridge(), declared).fit(X, Y)
+    assert pp.contains(batch, decoded.predict(X, sets=batch)).all()
