@@ -86,6 +86,10 @@ def _files(tmp_path, monkeypatch):
 
 
 NAMED_SETS = {
+    "arborescence:4,single_root=true": pp.Arborescence(4, single_root=True),
+    "hierarchy:0,1,0,2": pp.Hierarchy([(0, 1), (0, 2)]),
+    "matching:2,3": pp.Matching(2, 3),
+    "transport:2,4": pp.Transport([0.5] * 2, [0.25] * 4),
     "birkhoff:8": pp.Birkhoff(8),
     "budget:10,lower=1,upper=3": pp.Budget(10, lower=1, upper=3),
     "chain:4, 3": pp.Chain(4, 3),

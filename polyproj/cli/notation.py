@@ -49,14 +49,23 @@ def _parameters(name: str) -> list[inspect.Parameter]:
 
 
 def _positional(name: str, numbers: list[float]) -> list[Any]:
-    """Give all the numbers to a shape or to weights. One whole m stands for weights m, …, 1."""
+    """Give all the numbers to a shape or to weights. One whole m stands for weights m, …, 1.
+
+    Edges are the numbers two by two, and masses are equal ones, given by their count.
+    """
     first = _parameters(name)[0].name
+    if first == "edges":
+        return [list(zip(numbers[::2], numbers[1::2], strict=True))]
+    if first == "row_sums":
+        return [[1 / max(n, 1)] * n for n in numbers]  # type: ignore[operator]
     if first == "weights" and len(numbers) == 1 and isinstance(numbers[0], int):
         return [range(numbers[0], 0, -1)]
     return [tuple(numbers)] if first in ("shape", "weights") and numbers else numbers
 
 
 def _number(text: str) -> float:
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
     try:
         return int(text)
     except ValueError:

@@ -51,7 +51,10 @@ def named_parts(convex_set: ConvexSet, name: str) -> Parts:
             "with a number for k"
         )
     build, encoding = _BUILDERS[key]
-    parts = build(outputs_owner(convex_set), name)
+    owner = outputs_owner(convex_set)
+    # What fits a named set fits it with extra rules. Only "hamming" means something else on it.
+    base = None if name == "hamming" else getattr(owner, "_base", None)
+    parts = (base and build(base, name)) or build(owner, name)
     if parts is None:
         raise _misfit(convex_set, f"the target loss {name!r}", encoding)
     return parts

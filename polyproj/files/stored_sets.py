@@ -32,6 +32,7 @@ def _polytope_fields(polytope: Polytope) -> Fields:
     declaration = polytope._declaration
     system, labels = declaration.system, declaration.labels
     since_format_2 = {
+        "base": polytope._base,
         "parameters": {at: x for at, x in enumerate(declaration.arrays) if x.is_parameter},
         "parts": {name: list(each.axes) for name, each in declaration.parts.items()},
         "rules": {
@@ -64,6 +65,7 @@ def _build_polytope(
     parameters: Mapping[int, Variable] = {},
     parts: Mapping[str, Any] = {},
     rules: Mapping[int, Any] = {},
+    base: Polytope | None = None,
 ) -> Polytope:
     def in_a_row(shapes: Iterable[Any]) -> list[Variable]:
         arrays, start = [], 0
@@ -81,7 +83,7 @@ def _build_polytope(
     if start != len(row_lower):
         raise ValueError("the constraints' names do not fit the matrix")
     own = dict(zip(parts, in_a_row(parts.values()), strict=True))
-    return assemble(arrays, matrix, row_lower, row_upper, spans, own)
+    return assemble(arrays, matrix, row_lower, row_upper, spans, own)._within(base)
 
 
 def _threshold_fields(threshold: Threshold) -> Fields:

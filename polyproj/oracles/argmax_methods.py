@@ -14,6 +14,7 @@ from polyproj.core.errors import (
 )
 from polyproj.core.examples import put, take
 from polyproj.core.memo import per_set
+from polyproj.oracles.narrowed import best_of_base, not_narrowed, without_base
 from polyproj.oracles.plan import Method, Operation, Split, plan, run
 from polyproj.sets.base import ConvexSet, is_built_in
 from polyproj.sets.batch import SetBatch
@@ -27,6 +28,7 @@ from polyproj.sets.outputs import (
     output_system,
     registered_outputs,
 )
+from polyproj.sets.polytope import Polytope
 from polyproj.sets.recognition import blocks_of
 from polyproj.sets.registry import registered
 from polyproj.solvers.diagram.compiling import QUICK, in_whole_numbers
@@ -134,6 +136,16 @@ def _by_registered(convex_set: ConvexSet, objective: Objective) -> tuple[Best, B
     return Best(outputs, np.zeros(len(scores))), finished
 
 
+def _by_base(polytope: Polytope, objective: Objective) -> tuple[Best, None]:
+    """Keep the named set's answers that meet the extra rules, and solve the others as declared."""
+    outputs, valid = best_of_base(polytope, objective.scores)
+    best = Best(outputs, np.zeros(len(outputs)))
+    if len(left := np.flatnonzero(~valid)):
+        with reporting_examples(left):
+            put(best, left, maximize(without_base(polytope), take(objective, left)))
+    return best, None
+
+
 def _not_listed(convex_set: ConvexSet, relax: bool) -> str | None:
     if relax:
         return "it is relaxed"
@@ -222,6 +234,7 @@ ARGMAX = Operation(
         Method("averages", _not_averages, _over_averages),
         Split(source_block, combine=np.add, name="source"),
         Method("specialized", _not_registered, _by_registered),
+        Method("base", not_narrowed, _by_base),
         Split(blocks_of, combine=np.add),
         Method("listed", _not_listed, _by_listing, takes_limits=True, is_fallback=False),
         Method("diagram", _no_small_diagram, _by_diagram),

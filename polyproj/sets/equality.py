@@ -35,7 +35,8 @@ def key_of(convex_set: ConvexSet) -> object:
     if type(convex_set) is Polytope or not (is_ours or missing_arguments(convex_set) == []):
         return id(convex_set)
     try:
-        key = type(convex_set), _frozen(convex_set.arguments(), names_count=not is_ours)
+        names_count = convex_set._names_shape_it or not is_ours
+        key = type(convex_set), _frozen(convex_set.arguments(), names_count)
         hash(key)
     except TypeError:
         return id(convex_set)

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from polyproj.core.errors import InputTypeError
 from polyproj.dsl.axes import ShapeLike, preview, read_shape
 from polyproj.dsl.declaration import Declaration
 from polyproj.dsl.sizes import require_few_entries
 from polyproj.dsl.variables import Variable, new_key
-from polyproj.sets.base import ConvexSet
+from polyproj.sets.base import ConvexSet, is_built_in
 from polyproj.sets.polytope import Polytope
 
 
@@ -35,8 +36,12 @@ class NamedPolytope(Polytope):
         return Variable(self._axes, *self._entries, self._key)
 
     @cached_property
-    def _declaration(self) -> Declaration:  # type: ignore[override]
+    def _declaration(self) -> Declaration:
         return Declaration.of(self.variable).extended(self._constraints(self.variable))
+
+    @property
+    def _base(self) -> Polytope | None:
+        return self if is_built_in(self) else None
 
     def _constraints(self, y: Variable) -> dict[str, Any]:
         return {}
@@ -51,9 +56,16 @@ class NamedPolytope(Polytope):
         for name, parameter in inspect.signature(named).parameters.items():
             if parameter.default is parameter.empty:
                 shown.append(_printed(self._arguments[name]))
-            elif self._arguments[name] is not None:
+            elif not any(self._arguments[name] is unset for unset in (None, False)):
                 shown.append(f"{name}={_printed(self._arguments[name])}")
         return f"{type(self).__name__}({', '.join(shown)})"
+
+
+def read_flag(value: Any, name: str) -> bool:
+    """Return a constructor's option, if it is True or False."""
+    if not isinstance(value, bool | np.bool_):
+        raise InputTypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
 
 
 def _printed(value: Any) -> str:

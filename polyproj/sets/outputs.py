@@ -13,6 +13,7 @@ from polyproj.dsl.system import LinearSystem
 from polyproj.sets.base import ConvexSet
 from polyproj.sets.blocks import Block, over_blocks
 from polyproj.sets.hull import averages_of, given_vertices, outputs_owner
+from polyproj.sets.naming import NamedPolytope
 from polyproj.sets.polytope import Polytope
 from polyproj.sets.product import Product
 from polyproj.sets.registry import flat_result, registered, shaped
@@ -76,7 +77,7 @@ def is_binary(convex_set: ConvexSet) -> bool:
     convex_set = outputs_owner(convex_set)
     if (vertices := given_vertices(convex_set)) is not None:
         return bool(np.isin(vertices, (0, 1)).all())
-    if convex_set._encoding == "sequences":  # Its constraints are only built on demand.
+    if isinstance(convex_set, NamedPolytope) and convex_set._entries == NamedPolytope._entries:
         return True
     if factors := _factors(convex_set):
         return all(is_binary(block.set) for block in factors)
@@ -197,7 +198,9 @@ def system_of(convex_set: ConvexSet) -> LinearSystem | None:
 
 def plain_system(convex_set: ConvexSet) -> LinearSystem | None:
     """Return the set's rows if they are on its own entries alone."""
-    system = convex_set._linear_system() if isinstance(convex_set, Polytope) else None
+    # A set has a formula for its violations where its own rows would be too many to build.
+    has_rows = isinstance(convex_set, Polytope) and not hasattr(convex_set, "_violation")
+    system = convex_set._linear_system() if has_rows else None
     return None if system is None or system.has_auxiliary else system
 
 

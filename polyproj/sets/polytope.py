@@ -150,13 +150,29 @@ class Polytope(ConvexSet):
     def subject_to(self, constraints: Any) -> "Polytope":
         """Return a new, plain `Polytope` that also meets these constraints.
 
+        That of a named set keeps its converters, such as `to_tags`, and the target losses that fit
+        its encoding. Its `argmax` tries the named set's algorithm first.
+
         Examples
         --------
         >>> import polyproj as pp
         >>> rankings = pp.Birkhoff(["a", "b", "c"])
         >>> fewer = rankings.subject_to({"c is not first": rankings.variable[0, "c"] == 0})
         """
-        return Polytope._of(self._declaration.extended(constraints))
+        return Polytope._of(self._declaration.extended(constraints))._within(self._base)
+
+    def _within(self, base: "Polytope | None") -> "Polytope":
+        """Make a new set remember the named set that it narrows, and take over its converters."""
+        if base is not None:
+            added = set(dir(type(base))) - set(dir(Polytope))
+            converters = {n: getattr(base, n) for n in added if n.startswith(("to_", "from_"))}
+            vars(self).update(converters, _base=base)
+        return self
+
+    @cached_property
+    def _base(self) -> "Polytope | None":
+        """The named set whose constraints this set's begin with."""
+        return None
 
     def given(self, /, **values: Any) -> Any:
         """Give the set's parameters their values.
@@ -191,7 +207,7 @@ class Polytope(ConvexSet):
         polytope = Polytope.__new__(Polytope)
         ConvexSet.__init__(polytope, self.shape)
         polytope._given = given
-        return polytope
+        return polytope._within(self._base)
 
     @cached_property
     def _substitution(self) -> Substitution:

@@ -16,7 +16,12 @@ from polyproj.sets.named import named_types
 from polyproj.sets.polytope import Polytope
 from polyproj.sets.product import Product
 from polyproj.sets.registry import Match, recognizers, registered
-from polyproj.solvers.structure.canonical import Canonical, canonical_form, only_rows
+from polyproj.solvers.structure.canonical import (
+    Canonical,
+    canonical_form,
+    implied_totals,
+    only_rows,
+)
 from polyproj.solvers.structure.components import Components
 from polyproj.solvers.structure.general import PartLabels, equal_components, general_parts, part_of
 
@@ -42,7 +47,9 @@ def blocks_of(convex_set: ConvexSet) -> tuple[Block, ...] | None:
     if isinstance(system.labels, PartLabels):  # It is a block already.
         return None
     restricting = _without_idle_rows(system)
-    return None if restricting is None else _split(restricting)
+    blocks = None if restricting is None else _split(restricting)
+    # A named set without a projection of its own is recognised as itself.
+    return None if blocks and type(blocks[0].set) is type(convex_set) is not Polytope else blocks
 
 
 def components_of(polytope: Polytope) -> tuple[Block, ...] | None:
@@ -68,11 +75,12 @@ def _needs_no_hull(convex_set: ConvexSet) -> bool:
 
 
 def _without_idle_rows(system: LinearSystem) -> LinearSystem | None:
-    """Drop the rows that have no entry or no bound; None if one is false, as 0 = 1 is."""
+    """Drop the rows that say nothing, or repeat a total; None if one is false, as 0 = 1 is."""
     is_empty = np.diff(system.matrix.indptr) == 0
     if (is_empty & ((system.row_lower > 0) | (system.row_upper < 0))).any():
         return None
-    rows = np.flatnonzero(~is_empty & ~(np.isinf(system.row_lower) & np.isinf(system.row_upper)))
+    is_idle = is_empty | (np.isinf(system.row_lower) & np.isinf(system.row_upper))
+    rows = np.flatnonzero(~is_idle & ~implied_totals(system))
     labels = PartLabels(system.labels, rows, np.arange(system.n_columns))
     return replace(only_rows(system, rows), labels=labels)
 

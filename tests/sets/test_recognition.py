@@ -142,7 +142,7 @@ def test_birkhoff_with_inequalities_that_must_be_tight():
     for tight in ([rows == 1, columns <= 1], [rows >= 1, columns == 1]):
         assert summary(pp.Polytope(y, tight)) == [("Birkhoff(3)", 1)]
     for loose in (
-        [rows <= 1, columns <= 1],
+        [rows <= 1, columns <= 2],
         [rows == 1, columns[:2] <= 1],
         [rows == 1, columns[:2] <= 1, columns[2] >= 1],
     ):
@@ -157,8 +157,7 @@ def test_look_alikes_stay_general():
         pp.Polytope(y, y.sum() >= 5),
         pp.Polytope(y, [y.sum() <= 1, y.sum() >= 2]),
         pp.Polytope(y, [y.sum() == 1, 0 * y[0] == 1]),
-        pp.Polytope(y, y[1:] <= y[0]),
-        pp.Polytope(y, [y[0] <= y[1], y[2] <= y[1], y[2] <= y[3]]),
+        pp.Polytope(y, y[1:] <= y[0] + 0.5),
         pp.Polytope(y, y <= y[[1, 2, 3, 0]]),
         pp.Polytope(y, y[1:] == y[:-1]),
         pp.Polytope(y, y.sum() + pp.binary(()) == 1),

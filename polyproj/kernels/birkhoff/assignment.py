@@ -1,4 +1,4 @@
-"""The best permutation of a square matrix of scores, by shortest augmenting paths."""
+"""The best matching of all rows of a matrix that is not tall, by shortest augmenting paths."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,6 @@ from polyproj.core.arrays import Floats, Ints
 from polyproj.kernels.jit import kernel, routine
 from polyproj.kernels.vectors import (
     add_multiple,
-    copy,
     fill,
     larger,
     largest_magnitude,
@@ -32,10 +31,10 @@ class Matching(NamedTuple):
 
 
 @kernel
-def new_matching(size: int) -> Matching:
-    """Allocate a matching for matrices of this many rows."""
-    indices, values = np.empty((3, size), dtype=np.int64), np.empty((2, size))
-    return Matching(indices[0], indices[1], np.empty(2 * size), values[0], indices[2], values[1])
+def new_matching(m: int, n: int) -> Matching:
+    """Allocate a matching for matrices of this shape."""
+    indices, values = np.empty((3, n), dtype=np.int64), np.empty((2, n))
+    return Matching(indices[0], indices[1], np.empty(m + n), values[0], indices[2], values[1])
 
 
 @routine
@@ -45,7 +44,7 @@ def subtract(scores: Floats, multipliers: Floats, reduced: Floats) -> None:
     of_columns = multipliers[size:]
     for i in range(size):
         shift = -multipliers[i]
-        for j in range(size):
+        for j in range(len(of_columns)):
             score = scores[i, j]
             reduced[i, j] = ((score + shift) - of_columns[j]) + rounding_error(score, shift)
 
@@ -53,9 +52,8 @@ def subtract(scores: Floats, multipliers: Floats, reduced: Floats) -> None:
 @routine
 def _nearest_column(scores: Floats, row: int, travelled: float, matching: Matching) -> int:
     """Extend the paths through `row`, and return the nearest open column, a free one on ties."""
-    size = len(scores)
-    distances, barriers = matching.distances, matching.barriers
-    of_columns = matching.multipliers[size:]
+    distances, barriers, size = matching.distances, matching.barriers, scores.shape[1]
+    of_columns = matching.multipliers[len(scores) :]
     of_row = matching.multipliers[row]
     closeness = -np.inf
     for j in range(size):
@@ -90,7 +88,7 @@ def _augment(scores: Floats, new_row: int, matching: Matching) -> bool:
         barriers[column] = np.inf
         row, travelled = row_of[column], distances[column]
     multipliers[new_row] -= travelled
-    for j in range(size):
+    for j in range(len(barriers)):
         if barriers[j] and j != column:
             multipliers[row_of[j]] -= travelled - distances[j]
             multipliers[size + j] += travelled - distances[j]
@@ -102,37 +100,47 @@ def _augment(scores: Floats, new_row: int, matching: Matching) -> bool:
 
 
 @routine
-def assign(scores: Floats, matching: Matching, reduced: Floats, offsets: Floats) -> bool:
-    """Find the best permutation, or return False if the mask leaves none.
+def assign(matching: Matching, reduced: Floats, offsets: Floats) -> bool:
+    """Find the best matching, or return False if the mask leaves none.
 
-    `reduced` becomes the scores less the row and column `offsets`: 0 on the permutation, and at
-    most 0 elsewhere. Huge multipliers hide small scores, so then the reduced ones are solved again.
+    The scores in `reduced` lose their row and column `offsets`: 0 on the matching, and at
+    most 0 elsewhere. Huge multipliers hide small scores, so then the reduced ones are solved again;
+    or, unless the matrix is square, False is returned.
     """
-    for i in range(len(scores)):
-        copy(scores[i], reduced[i])
+    m, n = reduced.shape
     fill(offsets, 0.0)
     for _ in range(_MAX_ROUNDS):
         fill(matching.multipliers, 0.0)
-        for row in range(len(scores)):
-            matching.column_of[row] = matching.row_of[row] = _UNMATCHED
-        for row in range(len(scores)):
+        for j in range(n):
+            matching.column_of[j] = matching.row_of[j] = _UNMATCHED
+        for row in range(m):
             if not _augment(reduced, row, matching):
                 return False
         subtract(reduced, matching.multipliers, reduced)
         add_multiple(offsets, 1.0, matching.multipliers)
         if largest_magnitude(matching.multipliers) <= _MODERATE:
             return True
+        if m < n:  # Offsets would change which columns are left out.
+            break
     return False
 
 
 @kernel
-def maximize(scores: Floats, points: Floats) -> None:
-    """Write the best permutation matrix for each matrix of scores, in O(m³)."""
-    size = scores.shape[1]
-    matching, reduced, offsets = new_matching(size), np.empty((size, size)), np.empty(2 * size)
+def maximize(scores: Floats, points: Floats, is_partial: bool) -> None:
+    """Mark the best matching of each matrix in zeroed `points`, in O(m²n); NaN if `assign` fails.
+
+    The best partial matching is the best one for max(θ, 0), less its pairs that gain nothing.
+    """
+    m, n = scores.shape[1:]
+    matching, reduced, offsets = new_matching(m, n), np.empty((m, n)), np.empty(m + n)
+    floor = 0.0 if is_partial else -np.inf
     for example in range(len(scores)):
-        found = assign(scores[example], matching, reduced, offsets)
-        for i in range(size):
-            fill(points[example, i], 0.0 if found else np.nan)
-            if found:
-                points[example, i, matching.column_of[i]] = 1.0
+        for i in range(m):
+            for j in range(n):
+                reduced[i, j] = larger(scores[example, i, j], floor)
+        if not assign(matching, reduced, offsets):
+            fill(points[example].ravel(), np.nan)
+            continue
+        for i in range(m):
+            j = matching.column_of[i]
+            points[example, i, j] = scores[example, i, j] > floor

@@ -2,7 +2,7 @@
 
 The slopes S = u′ are u under KL, and otherwise 1 on the support. The damped Hessian of the dual is
 [[R, S], [Sᵀ, C]] + εI, where the diagonal R and C hold the row and column sums of S. Eliminating
-the rows leaves the Schur complement, an m × m graph Laplacian on the columns: a network of
+the rows leaves the Schur complement, an n × n graph Laplacian on the columns: a network of
 conductances, with a leak from each column to ground.
 """
 
@@ -56,24 +56,24 @@ def _solve_network(conductances: Floats, leaks: Floats, currents: Floats) -> Non
 @routine
 def find_direction(iterate: Iterate, point: Floats, damping: float, kl: bool) -> float:
     """Write the damped Newton step of the multipliers to ``iterate.step``; see `newton_method`."""
-    size = len(point)
+    m, n = point.shape
     conductances, excess = iterate.matrix, iterate.excess
-    slopes, leaks, resistances = iterate.lines[0], iterate.lines[1], iterate.lines[2]
-    of_columns = iterate.step[size:]
-    copy(excess[size:], of_columns)
+    slopes, leaks, resistances = iterate.lines[0, :n], iterate.lines[1, :n], iterate.lines[2]
+    of_columns = iterate.step[m:]
+    copy(excess[m:], of_columns)
     fill(leaks, damping)
-    for j in range(size):
+    for j in range(n):
         fill(conductances[j], 0.0)
-    for i in range(size):
+    for i in range(m):
         _write_slopes(point[i], slopes, kl)
         resistance = resistances[i] = 1.0 / (damping + total(slopes))
         add_multiple(leaks, damping * resistance, slopes)
         add_multiple(of_columns, -excess[i] * resistance, slopes)
-        for j in range(size - 1):
+        for j in range(n - 1):
             if slopes[j] > _NEGLIGIBLE:
                 _connect(conductances, j, slopes[j] * resistance, slopes)
     _solve_network(conductances, leaks, of_columns)
-    for i in range(size):
+    for i in range(m):
         _write_slopes(point[i], slopes, kl)
         iterate.step[i] = (excess[i] - dot(slopes, of_columns)) * resistances[i]
     return MAX_MOVE / largest_magnitude(iterate.step)

@@ -4,50 +4,72 @@ Each writes `reduced`, the scores less row and column `offsets`. They have the s
 its multipliers are small, so Newton's method has little way to go and loses no digits on it.
 """
 
+import math
+
 import numpy as np
 
 from polyproj.core.arrays import Floats, Ints
 from polyproj.kernels.birkhoff.assignment import Matching, assign, subtract
+from polyproj.kernels.birkhoff.iterate import Iterate
+from polyproj.kernels.exponential import exp
 from polyproj.kernels.jit import routine
 from polyproj.kernels.sparsemax import threshold
-from polyproj.kernels.vectors import add_multiple, fill, larger, largest, smaller
+from polyproj.kernels.vectors import (
+    add_multiple,
+    copy,
+    fill,
+    larger,
+    largest,
+    largest_magnitude,
+    smaller,
+    total,
+)
 
-_NARROW_SPREAD = 30.0
+NARROW_SPREAD = 30.0
 _NEGLIGIBLE = 2000.0  # An entry this far below 0 stays exactly 0, even under exp.
 
 
 @routine
-def _level_lines(reduced: Floats, offsets: Floats, line: Floats) -> None:
-    """Shift each row to sum to 1 in its positive part, and then each column."""
-    size = len(reduced)
-    for side in range(2):
-        for k in range(size):
-            for i in range(size):
-                line[i] = reduced[i, k] - offsets[i] if side else reduced[k, i]
-            top = largest(line)
-            offsets[side * size + k] = top + threshold(line, top, line)
+def level_lines(iterate: Iterate, kl: bool) -> None:
+    """Set the multipliers that give each row its sum, and then each column."""
+    reduced, multipliers = iterate.reduced, iterate.multipliers
+    m, n = reduced.shape
+    for k in range(m + n):
+        line, mass = iterate.lines[0, : n if k < m else m], iterate.sums[k]
+        for i in range(len(line)):
+            line[i] = reduced[k, i] if k < m else reduced[i, k - m] - multipliers[i]
+        top = largest(line)
+        for i in range(len(line)):
+            line[i] = exp(line[i] - top) if kl else (line[i] - top) / mass
+        level = math.log(total(line) / mass) if kl else mass * threshold(line, 0.0, line)
+        multipliers[k] = top + level
 
 
 @routine
-def start_narrow(scores: Floats, reduced: Floats, offsets: Floats, line: Floats, kl: bool) -> bool:
-    """Start in O(m²) from scores that are all close together. Return False if they are not."""
-    size = len(scores)
-    top, depth = -np.inf, -np.inf
-    for i in range(size):
-        for j in range(size):
-            top, depth = larger(top, scores[i, j]), larger(depth, -scores[i, j])
-    if not top + depth <= _NARROW_SPREAD:
-        return False
-    for i in range(size):
-        for j in range(size):
-            reduced[i, j] = scores[i, j] - top
-    fill(offsets, 0.0)
-    if not kl:
-        _level_lines(reduced, offsets, line)
-        subtract(reduced, offsets, reduced)
-    for i in range(size):
-        offsets[i] += top
-    return True
+def start_narrow(scores: Floats, reduced: Floats, offsets: Floats) -> bool:
+    """Start in O(mn) from scores that are all close together. Return False if they are not."""
+    entries, top, depth = scores.reshape(-1), -np.inf, -np.inf
+    for k in range(len(entries)):
+        top, depth = larger(top, entries[k]), larger(depth, -entries[k])
+    fill(offsets[: len(scores)], top)
+    fill(offsets[len(scores) :], 0.0)
+    subtract(scores, offsets, reduced)
+    return top + depth <= NARROW_SPREAD
+
+
+@routine
+def start_from_tops(scores: Floats, reduced: Floats, offsets: Floats) -> float:
+    """Make each line's top 0. Return the depth of the lowest entry; inf if a line is all masked."""
+    (m, n), depth = scores.shape, 0.0
+    fill(offsets, -np.inf)
+    for i in range(m):
+        top = offsets[i] = largest(scores[i])
+        for j in range(n if top > -np.inf else 0):
+            offsets[m + j] = larger(offsets[m + j], scores[i, j] - top)
+    subtract(scores, offsets, reduced)
+    for entry in reduced.reshape(-1):
+        depth = max(depth, -entry if entry > -np.inf else 0.0)
+    return depth if largest_magnitude(offsets) < np.inf else np.inf
 
 
 @routine
@@ -76,7 +98,8 @@ def start_from_assignment(
     of the exchange costs gives central ones instead: an entry whose best permutation loses c is
     left at least c / m below 0. So entries that the mask rules out indirectly become exactly 0.
     """
-    if not assign(scores, matching, reduced, offsets):
+    copy(scores.reshape(-1), reduced.reshape(-1))
+    if not assign(matching, reduced, offsets):
         return False
     size = len(scores)
     _exchange_costs(reduced, matching.column_of, costs)

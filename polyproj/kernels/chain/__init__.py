@@ -4,12 +4,15 @@ The flow starts at node [0, 0]. The projection of θ is u = f(θ[t, p, c] − π
 where f is max(·, 0) or exp, and the potentials π balance every node. The last layer is grounded.
 
     paths        the best path (Viterbi), and the sum over paths (forward-backward)
-    flow         the arrays of one solve, first potentials, and the flow that they give
+    flow         the flow that potentials give, on a stretch of the trellis
     direction    the Newton system, which is block-tridiagonal
-    projection   damped Newton steps, and the batch loop
+    working_set  the few nodes that the flow may use, and the proof that it needs no others
+    projection   solving stretch by stretch, and the batch loop
+    tagging      scores that are emissions plus shared transitions, and their gradients
 """
 
+from polyproj.kernels.chain import tagging
 from polyproj.kernels.chain.paths import forward_backward, viterbi
 from polyproj.kernels.chain.projection import project
 
-__all__ = ["forward_backward", "project", "viterbi"]
+__all__ = ["forward_backward", "project", "tagging", "viterbi"]

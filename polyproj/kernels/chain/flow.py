@@ -1,83 +1,56 @@
-"""The arrays of one solve, first potentials, and the flow that potentials give."""
+"""The flow that potentials give, on a stretch of the trellis that starts at a single node."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from polyproj.core.arrays import Floats
+from polyproj.core.arrays import Floats, Ints
 from polyproj.kernels.exponential import exp
-from polyproj.kernels.jit import routine, vector_routine
-from polyproj.kernels.vectors import add_multiple, fill, larger, largest, largest_magnitude
+from polyproj.kernels.jit import routine, spliced, vector_routine
+from polyproj.kernels.vectors import fill, larger, largest, largest_magnitude
 
 
 class Flow(NamedTuple):
-    """Arrays of edges have shape (length, n_tags, n_tags); of nodes, (length + 1, n_tags)."""
+    """Arrays of edges have shape (length, n_tags, n_tags); of nodes, (length + 1, n_tags).
 
-    tops: Floats  # The largest score of each step.
-    to_end: Floats  # The best score from each node to the end; -inf where no path passes.
-    from_start: Floats
-    reduced: Floats  # The scores, with the first potentials applied.
-    multipliers: Floats  # What has been added to the first potentials.
+    Layer t has ``widths[t]`` nodes, in the first places. The other places of a node array hold 0.
+    """
+
+    widths: Ints
+    reduced: Floats  # The scores, with the potentials of the start applied.
+    multipliers: Floats  # What has been added to those potentials.
     excess: Floats  # What leaves each node, less what enters it.
     step: Floats
     network: Floats  # For each node, its links within its layer and then to the next.
     leaks: Floats
 
 
-@routine
-def find_arrivals(scores: Floats, flow: Flow) -> None:
-    """Write the best score from the start to each node, and strike out those that none reaches."""
-    length, n_tags = scores.shape[:2]
-    fill(flow.from_start[0], -np.inf)
-    flow.from_start[0, 0] = 0.0
-    for t in range(length):
-        arrivals, top = flow.from_start[t + 1], flow.tops[t]
-        fill(arrivals, -np.inf)
-        for p in range(n_tags if t else 1):
-            so_far, row = flow.from_start[t, p], scores[t, p]
-            if so_far == -np.inf:
-                flow.to_end[t, p] = -np.inf
-            for c in range(n_tags):
-                arrivals[c] = larger(arrivals[c], so_far + (row[c] - top))
-
-
-@routine
-def start_from_paths(flow: Flow, first: Floats) -> None:
-    """Write potentials under which no reduced score is positive, and the best path's are 0.
-
-    The solution's potentials then lie close by, however large the scores.
-    """
-    length, n_tags = len(flow.tops), first.shape[1]
-    for t in range(length):
-        for p in range(n_tags):
-            middle = 0.5 * (flow.to_end[t, p] - flow.from_start[t, p] + flow.to_end[0, 0])
-            first[t, p] = middle if flow.to_end[t, p] > -np.inf else 0.0
-    fill(first[length], 0.0)
-
-
-@routine
-def reduce_scores(scores: Floats, flow: Flow, first: Floats) -> None:
-    """Apply the first potentials, and mask the edges that lie on no path."""
-    length, n_tags = scores.shape[:2]
-    for t in range(length + 1):
-        fill(flow.multipliers[t], 0.0)
-    for t in range(length):
-        top, ahead, is_open = flow.tops[t], first[t + 1], flow.to_end[t + 1]
-        for p in range(n_tags):
-            row, own, here = flow.reduced[t, p], scores[t, p], first[t, p]
-            for c in range(n_tags):
-                row[c] = (own[c] - top) + (ahead[c] - here) if is_open[c] > -np.inf else -np.inf
-            if flow.to_end[t, p] == -np.inf:
-                fill(row, -np.inf)
+@spliced
+def stretch(flow: Flow, first: int, last: int) -> Flow:
+    """Return the part from one layer to another."""
+    edges, nodes = slice(first, last), slice(first, last + 1)
+    return Flow(
+        flow.widths[nodes],
+        flow.reduced[edges],
+        flow.multipliers[nodes],
+        flow.excess[nodes],
+        flow.step[nodes],
+        flow.network[edges],
+        flow.leaks[nodes],
+    )
 
 
 @routine
 def normalize_steps(flow: Flow, kl: bool) -> None:
     """Shift whole layers of potentials so that each step carries a flow of about 1."""
-    for t in range(len(flow.tops) - 1, -1, -1):
-        level = _unit_level(flow.reduced[t].reshape(-1), kl)
-        fill(flow.multipliers[t], flow.multipliers[t + 1, 0] + level)
+    for t in range(len(flow.reduced) - 1, -1, -1):
+        n_sources, n_targets = flow.widths[t], flow.widths[t + 1]
+        scores = flow.network[t].reshape(-1)[: n_sources * n_targets]
+        for p in range(n_sources):
+            for c in range(n_targets):
+                scores[p * n_targets + c] = flow.reduced[t, p, c]
+        fill(flow.multipliers[t, :n_sources], flow.multipliers[t + 1, 0] + _unit_level(scores, kl))
 
 
 @vector_routine
@@ -102,36 +75,33 @@ def _unit_level(scores: Floats, kl: bool) -> float:
 @routine
 def evaluate(flow: Flow, point: Floats, kl: bool) -> float:
     """Write the flow that the potentials give, and return its largest imbalance."""
-    length, n_tags = point.shape[:2]
-    for t in range(length):
-        ahead = flow.multipliers[t + 1]
-        for p in range(n_tags if t else 1):
+    for t in range(len(point)):
+        ahead, n_targets = flow.multipliers[t + 1], flow.widths[t + 1]
+        for p in range(flow.widths[t]):
             row, reduced, here = point[t, p], flow.reduced[t, p], flow.multipliers[t, p]
             if kl:
-                for c in range(n_tags):
+                for c in range(n_targets):
                     row[c] = exp(reduced[c] + (ahead[c] - here))
             else:
-                for c in range(n_tags):
+                for c in range(n_targets):
                     row[c] = larger(reduced[c] + (ahead[c] - here), 0.0)
-    return measure(point, flow.excess)
+    return measure(flow, point)
 
 
 @vector_routine
-def measure(point: Floats, excess: Floats) -> float:
+def measure(flow: Flow, point: Floats) -> float:
     """Write each node's imbalance, and return the largest; inf if the flow overflows."""
-    length, n_tags = point.shape[:2]
-    fill(excess[0], 0.0)
-    excess[0, 0], residual, mass = -1.0, 0.0, 0.0
-    for t in range(length):
-        fill(excess[t + 1], 0.0)
-        for p in range(n_tags if t else 1):
+    excess, mass = flow.excess, 0.0
+    fill(excess.reshape(-1), 0.0)
+    excess[0, 0] = -1.0
+    for t in range(len(point)):
+        entering = excess[t + 1]
+        for p in range(flow.widths[t]):
             row, leaving = point[t, p], 0.0
-            for c in range(n_tags):
+            for c in range(flow.widths[t + 1]):
                 leaving += row[c]
-            if leaving > 0.0:
-                add_multiple(excess[t + 1], -1.0, row)
+                entering[c] -= row[c]
             excess[t, p] += leaving
             mass += leaving
-        residual = max(residual, largest_magnitude(excess[t]))
-    fill(excess[length], 0.0)
-    return residual if mass < np.inf else np.inf
+    fill(excess[len(point)], 0.0)
+    return largest_magnitude(excess.reshape(-1)) if mass < np.inf else np.inf

@@ -6,7 +6,7 @@ import numpy as np
 
 from polyproj.core.arrays import Floats
 from polyproj.kernels.exponential import exp
-from polyproj.kernels.jit import kernel, routine
+from polyproj.kernels.jit import inlined, kernel, routine
 from polyproj.kernels.vectors import add_multiple, fill, larger, largest, total
 
 
@@ -33,14 +33,38 @@ def find_values(scores: Floats, tops: Floats, values: Floats) -> bool:
 
 
 @routine
+def find_arrivals(scores: Floats, tops: Floats, arrivals: Floats) -> None:
+    """Write the best score from the start to each node."""
+    length, n_tags = scores.shape[:2]
+    fill(arrivals[0], -np.inf)
+    arrivals[0, 0] = 0.0
+    for t in range(length):
+        fill(arrivals[t + 1], -np.inf)
+        for p in range(n_tags if t else 1):
+            relax(arrivals[t + 1], arrivals[t, p], scores[t, p], tops[t])
+
+
+@inlined
+def relax(arrivals: Floats, so_far: float, scores: Floats, top: float) -> None:
+    """Raise the arrivals at the next layer to what the edges of one node offer."""
+    for c in range(len(arrivals)):
+        arrivals[c] = larger(arrivals[c], so_far + (scores[c] - top))
+
+
+@routine
+def best_move(scores: Floats, tops: Floats, values: Floats, t: int, p: int) -> int:
+    """Return the first tag by which a best path leaves the node [t, p]."""
+    c = 0
+    while c < scores.shape[2] - 1 and (scores[t, p, c] - tops[t]) + values[t + 1, c] < values[t, p]:
+        c += 1
+    return c
+
+
+@routine
 def _mark_best_path(scores: Floats, tops: Floats, values: Floats, path: Floats) -> None:
-    p = 0
+    p = int(np.int64(0))
     for t in range(len(scores)):
-        c = 0
-        while c < scores.shape[2] - 1 and (
-            (scores[t, p, c] - tops[t]) + values[t + 1, c] < values[t, p]
-        ):
-            c += 1
+        c = best_move(scores, tops, values, t, p)
         path[t, p, c], p = 1.0, c
 
 

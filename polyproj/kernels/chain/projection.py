@@ -1,29 +1,18 @@
-"""Damped Newton steps on the potentials: from the last ones if they are close, else from cold."""
+"""Projecting on the working set, whose layers of one node cut it into independent stretches."""
 
 import numpy as np
 
 from polyproj.core.arrays import Floats
+from polyproj.kernels import damped_newton
 from polyproj.kernels.chain.direction import find_direction
-from polyproj.kernels.chain.flow import (
-    Flow,
-    evaluate,
-    find_arrivals,
-    measure,
-    normalize_steps,
-    reduce_scores,
-    start_from_paths,
-)
-from polyproj.kernels.chain.paths import find_values
-from polyproj.kernels.damped_newton import (
-    COLD_STEPS,
-    WARM_RESIDUAL,
-    WARM_STEPS,
-    goal_for,
-    newton_method,
-)
-from polyproj.kernels.jit import kernel, routine
-from polyproj.kernels.vectors import add_multiple, total
+from polyproj.kernels.chain.flow import Flow, evaluate, measure, normalize_steps, stretch
+from polyproj.kernels.chain.paths import find_arrivals, find_values
+from polyproj.kernels.chain.working_set import Trellis, grow, new_trellis, resume, start_from_paths
+from polyproj.kernels.damped_newton import goal_for, newton_method
+from polyproj.kernels.jit import kernel, routine, spliced
+from polyproj.kernels.vectors import fill
 
+_WARM, _COLD, _GROWN = 0, 1, 2  # Where the potentials come from.
 _converge = newton_method(evaluate, find_direction)
 
 
@@ -33,39 +22,136 @@ def project(
 ) -> None:
     """Project into zeroed `points`, updating the `potentials`; NaN there asks for a cold start."""
     length, n_tags = scores.shape[1:3]
-    nodes = np.zeros((6, length + 1, n_tags))
-    reduced, network = np.empty(scores.shape[1:]), np.empty((length, n_tags, 2 * n_tags))
-    tops, to_end, from_start = np.empty(length), nodes[0], nodes[1]
-    flow = Flow(tops, to_end, from_start, reduced, nodes[2], nodes[3], nodes[4], network, nodes[5])
-    goal = goal_for(tol)
-    for i in range(len(scores)):
-        potentials[i, length] = 0.0  # The state may be that of another set.
-        residuals[i] = _project_one(scores[i], flow, potentials[i], points[i], goal, kl)
+    trellis = new_trellis(length, n_tags)
+    tags, widths = trellis.tags, trellis.flow.widths
+    for example in range(len(scores)):
+        residuals[example] = np.inf
+        if find_values(scores[example], trellis.tops, trellis.to_end):
+            residuals[example] = _solve(scores[example], trellis, potentials[example], tol, kl)
+        for t in range(length if residuals[example] <= tol else 0):
+            for p in range(widths[t]):
+                for c in range(widths[t + 1]):
+                    points[example, t, tags[t, p], tags[t + 1, c]] = trellis.point[t, p, c]
+
+
+@spliced
+def _solve(scores: Floats, trellis: Trellis, potentials: Floats, tol: float, kl: bool) -> float:
+    """Project scores whose values are in the trellis, and return the residual."""
+    find_arrivals(scores, trellis.tops, trellis.arrivals)
+    trellis.masses[0, 0] = 1.0
+    start, goal = _WARM if resume(trellis, potentials, kl) else _COLD, goal_for(tol)
+    while True:
+        if start == _COLD:
+            start_from_paths(scores, trellis, potentials, kl)
+        residual = _solve_stretches(scores, trellis, potentials, goal, start, kl)
+        if start == _WARM and not residual <= tol:
+            start = _COLD
+        elif kl or not residual <= tol or not grow(scores, trellis, potentials, goal):
+            break
+        else:
+            start = _GROWN
+    for t in range(0 if kl else len(potentials)):  # A warm start needs only the nodes in use.
+        for p in range(potentials.shape[1]):
+            potentials[t, p] = potentials[t, p] if trellis.masses[t, p] else np.nan
+    return residual
+
+
+@spliced
+def _solve_stretches(
+    scores: Floats, trellis: Trellis, potentials: Floats, goal: float, start: int, kl: bool
+) -> float:
+    """Solve the stretches that need it, from the last, and return the largest residual."""
+    last, shift, worst = len(scores), 0.0, 0.0
+    while last:
+        first, last, shift = _next_stretch(scores, trellis, potentials, last, shift, start, kl)
+        if first < last:
+            flow, point = stretch(trellis.flow, first, last), trellis.point[first:last]
+            _reduce(scores, trellis, potentials, first, last)
+            worst = max(worst, _solve_stretch(flow, point, goal, start, kl))
+            _record(trellis, potentials, first, last)
+            shift += flow.multipliers[0, 0]  # The earlier stretches hang from this node.
+        last = first
+    return worst if abs(shift) < np.inf else np.inf
 
 
 @routine
-def _project_one(
-    scores: Floats, flow: Flow, first: Floats, point: Floats, goal: float, kl: bool
-) -> float:
-    if not find_values(scores, flow.tops, flow.to_end):
-        return np.inf
-    find_arrivals(scores, flow)
-    for warm in (True, False):
-        if warm and not abs(total(first.reshape(-1))) < np.inf:
-            continue
-        if not warm:
-            start_from_paths(flow, first)
-        reduce_scores(scores, flow, first)
-        if not warm:
-            normalize_steps(flow, kl)
-        residual, n_steps = evaluate(flow, point, kl), WARM_STEPS if warm else COLD_STEPS
-        if warm and residual > WARM_RESIDUAL:
-            continue
-        if _converge(flow, point, residual, goal, n_steps, kl) <= goal:
-            break
-    add_multiple(first.reshape(-1), 1.0, flow.multipliers.reshape(-1))
-    if not kl:  # Clear what Newton's method leaves on entries that it brings down to exactly 0.
-        entries = point.reshape(-1)
-        for j in range(len(entries)):
-            entries[j] = entries[j] if entries[j] > 2.0 * goal else 0.0
-    return measure(point, flow.excess)
+def _next_stretch(
+    scores: Floats,
+    trellis: Trellis,
+    potentials: Floats,
+    last: int,
+    shift: float,
+    start: int,
+    kl: bool,
+) -> tuple[int, int, float]:
+    """Go back from a layer to the next stretch for Newton's method, settling lone edges."""
+    tags, widths, is_stale = trellis.tags, trellis.flow.widths, start != _GROWN
+    if last == len(scores):
+        _list_layer(trellis, potentials[last], last, 0.0)
+    for t in range(last - 1, -1, -1):
+        is_stale |= trellis.is_stale[t + 1] != 0
+        trellis.is_stale[t + 1] = False
+        if _list_layer(trellis, potentials[t], t, shift) == 1:
+            if last == t + 1 and widths[last] == 1:
+                p, c = tags[t, 0], tags[last, 0]
+                tight = (scores[t, p, c] - trellis.tops[t]) + potentials[last, c] - (not kl)
+                shift, potentials[t, p] = shift + (tight - potentials[t, p]), tight
+                fill(trellis.masses[last], 0.0)
+                trellis.point[t, 0, 0] = trellis.masses[last, c] = 1.0
+            elif is_stale:
+                return t, last, shift
+            last, is_stale = t, start != _GROWN
+    return 0, 0, shift
+
+
+@routine
+def _list_layer(trellis: Trellis, potentials: Floats, t: int, shift: float) -> int:
+    """List the working nodes of a layer, shift their potentials, and return their number."""
+    width = 0
+    for tag in range(len(potentials)):
+        potentials[tag] += shift
+        trellis.tags[t, width] = tag
+        width += not np.isnan(potentials[tag])
+    trellis.flow.widths[t] = width
+    return width
+
+
+@routine
+def _reduce(scores: Floats, trellis: Trellis, potentials: Floats, first: int, last: int) -> None:
+    flow, tags = trellis.flow, trellis.tags
+    fill(flow.multipliers[first : last + 1].reshape(-1), 0.0)
+    for t in range(first, last):
+        top, ahead, targets = trellis.tops[t], potentials[t + 1], tags[t + 1]
+        for p in range(flow.widths[t]):
+            row, own, here = flow.reduced[t, p], scores[t, tags[t, p]], potentials[t, tags[t, p]]
+            for c in range(flow.widths[t + 1]):
+                row[c] = (own[targets[c]] - top) + (ahead[targets[c]] - here)
+
+
+@spliced
+def _solve_stretch(flow: Flow, point: Floats, goal: float, start: int, kl: bool) -> float:
+    if start == _COLD or len(point) == 1:
+        normalize_steps(flow, kl)
+    residual = evaluate(flow, point, kl)
+    if start == _WARM and residual > damped_newton.WARM_RESIDUAL:
+        return residual
+    n_steps = damped_newton.WARM_STEPS if start == _WARM else damped_newton.COLD_STEPS
+    _converge(flow, point, residual, goal, n_steps, kl)
+    # Clear what Newton's method leaves on entries that it brings down to exactly 0.
+    for t in range(0 if kl else len(point)):
+        for p in range(flow.widths[t]):
+            for c in range(flow.widths[t + 1]):
+                point[t, p, c] = point[t, p, c] if point[t, p, c] > 2.0 * goal else 0.0
+    return measure(flow, point)
+
+
+@routine
+def _record(trellis: Trellis, potentials: Floats, first: int, last: int) -> None:
+    """Add a solved stretch's multipliers to the potentials, and write its nodes' masses."""
+    flow, tags, masses = trellis.flow, trellis.tags, trellis.masses
+    for t in range(first, last):
+        fill(masses[t + 1], 0.0)
+        for p in range(flow.widths[t]):
+            potentials[t, tags[t, p]] += flow.multipliers[t, p]
+            for c in range(flow.widths[t + 1]):
+                masses[t + 1, tags[t + 1, c]] += trellis.point[t, p, c]

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from polyproj import kernels
-from polyproj.core.arrays import Floats, Ints, as_batch, as_numbers, readable
+from polyproj.core.arrays import Bools, Floats, Ints, as_batch, as_numbers, read_only, readable
 from polyproj.core.chunks import run_chunks, run_iterative
-from polyproj.core.errors import InputError
-from polyproj.core.frames import aligned
+from polyproj.core.errors import InfeasibleError, InputError
+from polyproj.core.frames import aligned, aligned_pairs
 from polyproj.dsl.axes import AxisLike, as_declared, read_axis
 from polyproj.dsl.variables import Variable
 from polyproj.sets.base import Traits
@@ -31,6 +31,9 @@ class Chain(NamedPolytope):
     length : int
     n_tags : int or list of str
         The number of tags, or their names.
+    allowed : array_like of bool, of shape (n_tags, n_tags), optional
+        Which transitions ``[previous, current]`` exist. Unlike a score of -inf it is part of the
+        set, so `decode` heeds it too. Its row 0 also says which tags may come first.
 
     Examples
     --------
@@ -49,13 +52,38 @@ class Chain(NamedPolytope):
     traits = Traits(integer=True, nonnegative=True, own_hull=True)
     _encoding = "sequences"
 
-    def __init__(self, length: int, n_tags: AxisLike) -> None:
+    def __init__(self, length: int, n_tags: AxisLike, *, allowed: ArrayLike | None = None) -> None:
         self.length, step_names = read_axis(length, "length")
         self.n_tags, self._tags = read_axis(n_tags, "n_tags")
         if step_names:
             raise InputError("length must be a number: only the tags take names")
         tags = as_declared(self._tags, self.n_tags)
-        super().__init__((self.length, tags, tags), length=self.length, n_tags=tags)
+        self.allowed = allowed = None if allowed is None else self._read_allowed(allowed)
+        axes = self.length, tags, tags
+        super().__init__(axes, length=self.length, n_tags=tags, allowed=allowed)
+
+    def _read_allowed(self, allowed: ArrayLike) -> Bools:
+        given = as_numbers(aligned_pairs(allowed, self._tags, "allowed"), "allowed")
+        if given.shape != (self.n_tags, self.n_tags) or not np.isin(given, (0, 1)).all():
+            raise InputError(
+                f"allowed must be {self.n_tags} × {self.n_tags} booleans, indexed "
+                "[previous, current]"
+            )
+        mask, reached = np.asarray(given != 0), np.arange(self.n_tags) == 0
+        mask.flags.writeable = False
+        for _ in range(min(self.length, self.n_tags)):  # A longer sequence repeats a tag.
+            reached = mask[reached].any(axis=0)
+        if not reached.any():
+            raise InfeasibleError(
+                f"allowed leaves no sequence of {self.length} tags after tag 0, which stands "
+                "before the first step: allow more transitions"
+            )
+        return mask
+
+    def _masked(self, scores: Floats) -> Floats:
+        if self.allowed is None:
+            return scores
+        return read_only(np.where(self.allowed, scores, -np.inf))
 
     def _constraints(self, y: Variable) -> dict[str, Any]:
         rules = {"the first step has one tag": y[0, 0].sum() == 1}
@@ -64,6 +92,9 @@ class Chain(NamedPolytope):
         if self.length > 1:
             entered = y[:-1].sum(axis=1)
             rules["each step leaves the tag that the last entered"] = entered == y[1:].sum(axis=2)
+        if self.allowed is not None:
+            forbidden = np.nonzero(~self.allowed)
+            rules["only allowed transitions"] = y[:, forbidden[0], forbidden[1]] == 0
         return rules
 
     def from_tags(self, tags: ArrayLike) -> Ints:
@@ -71,11 +102,11 @@ class Chain(NamedPolytope):
         batch = as_batch(self._numbered(tags), (self.length,), "tags")
         known = np.isin(batch.rows, np.arange(self.n_tags))
         if not known.all():
-            row, step = np.argwhere(~known)[0]
+            example, step = np.argwhere(~known)[0]
             raise InputError(
                 f"tags must be whole numbers from 0 to {self.n_tags - 1}, "
-                f"not {batch.rows[row, step]:g}",
-                row=batch.position(int(row)),
+                f"not {batch.rows[example, step]:g}",
+                row=batch.position(int(example)),
             )
         current = batch.rows.astype(np.int64)
         previous = np.pad(current[:, :-1], ((0, 0), (1, 0)))
@@ -110,7 +141,7 @@ def _project(
     chain: Chain, scores: Floats, tol: float, state: Floats | None, *, kl: bool
 ) -> tuple[Floats, Floats, Floats]:
     nodes = (chain.length + 1, chain.n_tags)
-    return run_iterative(kernels.chain.project, scores, nodes, state, float(tol), kl)
+    return run_iterative(kernels.chain.project, chain._masked(scores), nodes, state, float(tol), kl)
 
 
 for geometry in ("euclidean", "kl"):
@@ -119,13 +150,14 @@ for geometry in ("euclidean", "kl"):
 
 @register_argmax(Chain)
 def _argmax(chain: Chain, scores: Floats) -> Floats:
-    paths, viterbi = np.zeros(scores.shape), kernels.chain.viterbi
+    scores, paths, viterbi = chain._masked(scores), np.zeros(scores.shape), kernels.chain.viterbi
     run_chunks(lambda chunk: viterbi(scores[chunk], paths[chunk]), len(scores), chain.size)
     return paths
 
 
 @register_marginals(Chain)
 def _infer(chain: Chain, scores: Floats) -> Gibbs:
+    scores = chain._masked(scores)
     gibbs = Gibbs(np.zeros(scores.shape), np.zeros(scores.shape), np.empty(len(scores)))
 
     def solve(chunk: slice) -> None:

@@ -100,17 +100,11 @@ def _sums_from_right(values: Floats) -> Floats:
 @register_recognizer(rank=5)
 def _recognize(form: Canonical, untaken: Bools) -> Iterator[Match]:
     """Find the components whose rows, each a ≥ b, form one path from 1 down to 0."""
-    system, components = form.system, form.components
-    # The bounds keep a difference within ±1, so a limit beyond that says nothing.
-    falls = (system.row_lower == 0) & (system.row_upper >= 1)
-    rises = (system.row_upper == 0) & (system.row_lower <= -1)
-    found = untaken & (components.sizes > 1) & (form.n_rows == components.sizes - 1)
-    found &= form.all_rows((form.lengths == 2) & ~form.is_sum & (falls | rises))
+    system, components, (found, larger, smaller) = form.system, form.components, form.orders
+    found = found & untaken & (form.n_rows == components.sizes - 1)
     if not found.any():
         return
-    rows = found[form.of_row]
-    larger = np.where(falls, form.entry(0), form.entry(1))[rows]
-    smaller = np.where(falls, form.entry(1), form.entry(0))[rows]
+    larger, smaller = larger[found[form.of_row]], smaller[found[form.of_row]]
     n_below = np.bincount(larger, minlength=system.n_columns)
     n_above = np.bincount(smaller, minlength=system.n_columns)
     top = np.where(n_above == 0, system.upper == 1, system.upper >= 1)

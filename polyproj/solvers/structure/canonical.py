@@ -13,6 +13,7 @@ from polyproj.solvers.structure.runs import first_equal_run
 
 # The relative error that rescaling a row can leave: 0.3 / 0.1 is not quite 3.
 ROUNDING = 8 * EPSILON
+_MOST_TOTALS = 4  # Each costs a pass over the matrix.
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +63,17 @@ class Canonical:
         found &= (fewest == np.rint(fewest)) & (most == np.rint(most)) & (fewest <= most)
         return found, fewest, most
 
+    @cached_property
+    def orders(self) -> tuple[Bools, Ints, Ints]:
+        """Which components have only rows a ≥ b, on entries in [0, 1]; and each row's a and b."""
+        lower, upper = self.system.row_lower, self.system.row_upper
+        # The bounds keep a difference within ±1, so a limit beyond that says nothing.
+        falls, rises = (lower == 0) & (upper >= 1), (upper == 0) & (lower <= -1)
+        found = self.all_rows((self.lengths == 2) & ~self.is_sum & (falls | rises))
+        first, second = self.entry(0), self.entry(1)
+        larger, smaller = np.where(falls, first, second), np.where(falls, second, first)
+        return found & (self.n_rows > 0), larger, smaller
+
     def entry(self, place: int) -> Ints:
         """Return the column of each row's first or second entry."""
         matrix = self.system.matrix
@@ -91,6 +103,26 @@ def only_rows(system: LinearSystem, rows: Bools | Ints) -> LinearSystem:
     """Return the system with these rows alone; its labels no longer number them."""
     lower, upper = system.row_lower[rows], system.row_upper[rows]
     return replace(system, matrix=system.matrix[rows], row_lower=lower, row_upper=upper)
+
+
+def implied_totals(system: LinearSystem) -> Bools:
+    """Tell which rows only bound a total that shorter sums fix, by covering its terms evenly."""
+    matrix, lengths = system.matrix, np.diff(system.matrix.indptr)
+    is_sum = lengths > 0
+    is_sum[system.entry_rows[matrix.data != 1]] = False
+    is_total = is_sum & (lengths == lengths.max(initial=0))
+    is_part = is_sum & ~is_total & (system.row_lower == system.row_upper)
+    if not is_part.any() or is_total.sum() > _MOST_TOTALS:
+        return np.zeros(len(lengths), dtype=bool)
+    for row in np.flatnonzero(is_total):
+        terms = matrix[[row]].toarray()[0]
+        parts = is_part & (matrix @ terms == lengths)
+        times = (parts @ matrix)[terms == 1]
+        total = system.row_lower[parts].sum() / max(times[0], 1)
+        slack = ROUNDING * abs(total)
+        is_total[row] = times.min() == times.max() > 0
+        is_total[row] &= system.row_lower[row] - slack <= total <= system.row_upper[row] + slack
+    return np.asarray(is_total)
 
 
 def _snapped(values: Floats) -> Floats:

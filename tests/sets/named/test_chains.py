@@ -129,8 +129,35 @@ def test_a_copy_has_the_same_variable_and_takes_constraints():
         (lambda chain: chain.from_tags(["a", "c"]), "'c'"),
         (lambda chain: chain.to_tags(np.full(chain.shape, 0.25)), "decode first"),
         (lambda _: pp.Chain(0, 2), "length"),
+        (lambda _: pp.Chain(2, 2, allowed=[0.5, 1]), "2 × 2 booleans"),
+        (lambda _: pp.Chain(2, 2, allowed=[[0, 1], [0, 0]]), "no sequence"),
     ],
 )
 def test_mistakes(call, message):
     with pytest.raises(pp.InputError, match=message):
         call(pp.Chain(2, ["a", "b"]))
+
+
+@both_geometries
+def test_a_mask_that_is_part_of_the_set_is_never_lost(geometry, rng):
+    allowed = np.ones((3, 3), dtype=bool)
+    allowed[0, 2] = False
+    chain, scores = pp.Chain(4, ["O", "B", "I"], allowed=allowed), rng.normal(size=(200, 4, 3, 3))
+    plain, masked = pp.Chain(4, 3), np.where(allowed, scores, -np.inf)
+    points = pp.project(chain, scores, geometry=geometry, method="specialized")
+    assert_array_equal(points, pp.project(plain, masked, geometry=geometry))
+    assert_array_equal(pp.argmax(chain, scores), pp.argmax(plain, masked))
+    assert_array_equal(pp.CRFLoss(chain).marginals(scores), pp.CRFLoss(plain).marginals(masked))
+    assert pp.decode(plain, points)[:, :, 0, 2].any()
+    assert not pp.decode(chain, points)[:, :, 0, 2].any()
+    with pytest.raises(pp.OutsideSetError, match="only allowed transitions"):
+        pp.ProjectionLoss(chain)(scores[0], chain.from_tags(list("BOIO")))
+
+
+@pytest.mark.parametrize("n_tags", [20, 50])
+def test_long_sharp_chains_finish_by_their_own_method(n_tags, rng):
+    chain = pp.Chain(200, n_tags)
+    scores = 10 * rng.normal(size=chain.shape)
+    point = pp.project(chain, scores, method="specialized")
+    assert_allclose(point[:-1].sum(axis=1), point[1:].sum(axis=2), atol=1e-10)
+    assert np.vdot(scores - point, pp.argmax(chain, scores - point) - point) < 1e-7

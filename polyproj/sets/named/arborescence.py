@@ -1,0 +1,215 @@
+"""The hull of the dependency trees of a sentence."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from polyproj import kernels
+from polyproj.core.arrays import Bools, Floats, Ints, as_batch, read_only
+from polyproj.core.chunks import run_chunks, run_iterative, small_chunks
+from polyproj.core.errors import InputError, SolverError, reporting_examples
+from polyproj.core.examples import put
+from polyproj.dsl.axes import read_axis
+from polyproj.dsl.variables import Variable, real
+from polyproj.sets.base import Traits, as_points
+from polyproj.sets.naming import NamedPolytope, read_flag
+from polyproj.sets.registry import (
+    register_argmax,
+    register_marginals,
+    register_projection,
+    register_vjp,
+)
+from polyproj.solvers.gibbs import Gibbs, require_some_output
+from polyproj.solvers.problem import DEFAULT_TOL
+
+_ROUNDING = 1e-11
+
+
+class Arborescence(NamedPolytope):
+    """Dependency trees, as 0/1 matrices ``[head, word]``; the diagonal marks children of the root.
+
+    Arcs may cross. The set is the exact hull of the trees: `argmax` is Chu-Liu-Edmonds, `CRFLoss`
+    uses the matrix-tree theorem, and `project` adds the violated cuts one by one. The default
+    target loss counts each wrong head twice. Written out, as for `subject_to`, the constraints
+    take n³ auxiliary variables.
+
+    Parameters
+    ----------
+    n_words : int
+    single_root : bool
+        Whether the root has exactly one child.
+
+    Examples
+    --------
+    >>> import polyproj as pp
+    >>> trees = pp.Arborescence(3, single_root=True)
+    >>> scores = [[0.0, 5.0, 0.0], [4.0, 2.0, 1.0], [0.0, 0.0, 0.0]]
+    >>> trees.to_heads(pp.argmax(trees, scores))
+    array([2, 0, 2])
+    >>> trees.from_heads([0, 1, 1])
+    array([[1, 1, 1],
+           [0, 0, 0],
+           [0, 0, 0]])
+    """
+
+    traits = Traits(integer=True, nonnegative=True, own_hull=True)
+
+    def __init__(self, n_words: int, *, single_root: bool = False) -> None:
+        self.n_words, names = read_axis(n_words, "n_words")
+        if names:
+            raise InputError("n_words must be a number: pass len(words)")
+        self.single_root = read_flag(single_root, "single_root")
+        super().__init__((self.n_words,) * 2, n_words=self.n_words, single_root=self.single_root)
+
+    def from_heads(self, heads: ArrayLike) -> Ints:
+        """Encode heads of shape (..., n_words). As in CoNLL, words count from 1; 0 is the root."""
+        batch, words = as_batch(heads, (self.n_words,), "heads"), np.arange(self.n_words)
+        known = np.isin(batch.rows, np.arange(self.n_words + 1)) & (batch.rows != words + 1)
+        if not known.all():
+            example, word = np.argwhere(~known)[0]
+            raise InputError(
+                f"word {word + 1} cannot have the head {batch.rows[example, word]:g}: give another "
+                f"word from 1 to {self.n_words}, or 0 for the root",
+                row=batch.position(int(example)),
+            )
+        rows = np.where(batch.rows == 0, words, batch.rows - 1)
+        encoded = (rows[:, None, :] == words[:, None]).astype(np.int64)
+        return np.reshape(encoded, batch.batch_shape + self.shape)
+
+    def to_heads(self, outputs: ArrayLike) -> Ints:
+        """Return the heads of trees, in shape (..., n_words), as `from_heads` takes them."""
+        batch = as_points(self, outputs, "outputs")
+        if not (valid := self._are_outputs(batch.rows)).all():
+            raise InputError(
+                "outputs must encode trees: for marginals, call decode first",
+                row=batch.position(int(valid.argmin())),
+            )
+        rows = batch.rows.reshape(-1, *self.shape).argmax(axis=1)
+        heads = np.where(rows == np.arange(self.n_words), 0, rows + 1)
+        return heads.reshape(*batch.batch_shape, self.n_words)
+
+    def _constraints(self, y: Variable) -> dict[str, Any]:
+        """Send a unit of flow from the root to each word, in place of 2ⁿ cuts."""
+        n, words = self.n_words, np.arange(self.n_words)
+        flows = real((n, n, n), 0, 1)  # [destination, head, word]
+        leaving = flows.sum(axis=2) - flows[:, words, words]
+        rules = {
+            "each word has one head": y.sum(axis=0) == 1,
+            "each word is reached from the root": flows.sum(axis=1) - leaving == np.eye(n),
+            "the way to a word follows the arcs": flows <= y,
+        }
+        if self.single_root:
+            rules["the root has one child"] = y[words, words].sum() == 1
+        return rules
+
+    def _violation(self, points: Floats) -> Floats:
+        arcs, shortfalls = points.reshape(-1, *self.shape), np.empty(len(points))
+        kernels.arborescence.shortfalls(read_only(arcs.mT), shortfalls)
+        n_roots = np.trace(arcs, axis1=1, axis2=2) if self.single_root else np.ones(len(points))
+        heads = np.abs(arcs.sum(axis=1) - 1).max(axis=1)
+        return np.asarray(np.max([shortfalls, heads, -points.min(axis=1), n_roots - 1], axis=0))
+
+    def _are_outputs(self, points: Floats) -> Bools:
+        is_binary = ((points == 0) | (points == 1)).all(axis=1)
+        return np.asarray(self._violation(np.where(is_binary[:, None], points, 0.0)) == 0)
+
+
+def _solve(
+    trees: Arborescence, scores: Floats, tol: float, kl: bool, n_cuts: int
+) -> tuple[Floats, Floats, Floats]:
+    kernel, options = kernels.arborescence.project, (trees.single_root, float(tol), kl)
+    points, residuals, cuts = run_iterative(kernel, scores, (n_cuts, trees.n_words), None, *options)
+    return points.mT, residuals, cuts
+
+
+def _project(
+    trees: Arborescence, scores: Floats, tol: float, _state: Floats | None, *, kl: bool
+) -> tuple[Floats, Floats, Floats]:
+    return _solve(trees, scores, tol, kl, 0)
+
+
+def _vjp(trees: Arborescence, scores: Floats, _: Floats, cotangent: Floats, kl: bool) -> Floats:
+    """Solve again for the active cuts, and keep the mass that enters each, and each word."""
+    n, products = trees.n_words, np.empty(scores.shape)
+    n_cuts = kernels.arborescence.CUTS_PER_WORD * n
+    points, residuals, cuts = _solve(trees, read_only(scores), DEFAULT_TOL, kl, n_cuts)
+    for example in np.flatnonzero(~(residuals <= DEFAULT_TOL))[:1]:
+        message = "the active cuts of this projection were not found: scale the scores down"
+        raise SolverError(message, row=int(example))
+    for example, listed in enumerate(cuts.reshape(-1, n_cuts, n) == 1):
+        point, members = points[example], listed[listed.any(axis=1)]
+        slopes = point if kl else 1.0 * (point > _ROUNDING)
+        entering = members[:, None, :] & (~members[:, :, None] | np.eye(n, dtype=bool))
+        vectors = np.concatenate([np.where(slopes > 0, cotangent[example], 0.0)[None], entering])
+        vectors -= (slopes * vectors).sum(axis=1, keepdims=True) / slopes.sum(axis=0)
+        flat = (np.sqrt(slopes) * vectors).reshape(len(vectors), -1)
+        shares = flat[0] @ np.linalg.pinv(flat[1:], rtol=_ROUNDING)
+        products[example] = np.sqrt(slopes) * (flat[0] - shares @ flat[1:]).reshape(n, n)
+    return products
+
+
+for geometry in ("euclidean", "kl"):
+    register_projection(Arborescence, geometry, iterative=True)(
+        partial(_project, kl=geometry == "kl")
+    )
+    register_vjp(Arborescence, geometry)(partial(_vjp, kl=geometry == "kl"))
+
+
+@register_argmax(Arborescence)
+def _argmax(trees: Arborescence, scores: Floats) -> Floats:
+    best, maximize = np.zeros(scores.shape), kernels.arborescence.maximize
+
+    def work(chunk: slice) -> None:
+        maximize(read_only(scores[chunk]), best[chunk], trees.single_root)
+
+    run_chunks(work, len(scores), trees.size)
+    return best
+
+
+@register_marginals(Arborescence)
+def _infer(trees: Arborescence, scores: Floats) -> Gibbs:
+    whole = Gibbs(np.empty(scores.shape), np.empty(scores.shape), np.empty(len(scores)))
+    for chunk in small_chunks(len(scores), trees.size, at_least=16):
+        with reporting_examples(chunk):
+            put(whole, chunk, _matrix_tree(trees, scores[chunk]))
+    return whole
+
+
+def _matrix_tree(trees: Arborescence, scores: Floats) -> Gibbs:
+    """Eliminate the words one by one from the Laplacian, and differentiate that in reverse.
+
+    Each pivot is a sum of weights (Grassmann, Taksar and Heyman), so it can be kept in logarithms,
+    and no scale of scores makes the determinant cancel.
+    """
+    mode, n = _argmax(trees, scores), trees.n_words
+    require_some_output(~np.isnan(mode[:, 0, 0]))
+    scores = scores - np.where(mode == 1, scores, 0.0).sum(axis=1, keepdims=True)
+    # A child of the root goes last: with a single root, it is the one word that keeps its arc.
+    order = np.argsort(-mode.diagonal(axis1=1, axis2=2), axis=1, kind="stable")
+    arranged = np.arange(len(scores))[:, None, None], order[:, :, None], order[:, None, :]
+    words, given = np.arange(n), np.pad(scores[arranged], ((0, 0), (1, 0), (0, 0)))
+    given[:, 0], given[:, words + 1, words] = given[:, words + 1, words], -np.inf  # The root first.
+
+    logs, shares, surprisal = given.copy(), {}, np.zeros(len(scores))
+    for k in reversed(range(n)):
+        counted = logs[:, : k + 1, k].copy()
+        counted[:, 0] = -np.inf if trees.single_root and k else counted[:, 0]
+        pivot = np.logaddexp.reduce(counted, axis=1, keepdims=True)
+        shares[k] = logs[:, : k + 1, k] - pivot, np.exp(counted - pivot)
+        surprisal += pivot[:, 0]
+        through = shares[k][0][:, :, None] + logs[:, k + 1, None, :k]
+        np.logaddexp(logs[:, : k + 1, :k], through, out=logs[:, : k + 1, :k])
+
+    finite, slopes = np.where(logs == -np.inf, 0.0, logs), np.zeros(logs.shape)
+    for k in range(n):
+        through = shares[k][0][:, :, None] + logs[:, k + 1, None, :k]
+        used = slopes[:, : k + 1, :k] * np.exp(through - finite[:, : k + 1, :k])
+        slopes[:, k + 1, :k] += used.sum(axis=1)
+        by_head = used.sum(axis=2)
+        slopes[:, : k + 1, k] += by_head + (1 - by_head.sum(axis=1, keepdims=True)) * shares[k][1]
+    found, marginals = np.clip(slopes * np.exp(given - finite), 0, 1), np.empty(scores.shape)
+    found[:, words + 1, words] = found[:, 0]
+    marginals[arranged] = found[:, 1:]
+    return Gibbs(marginals, mode, np.maximum(surprisal, 0.0))

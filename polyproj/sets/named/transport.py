@@ -1,0 +1,105 @@
+"""The plans that move one distribution of mass onto another."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from polyproj.core.arrays import EPSILON, Bools, Floats, as_numbers
+from polyproj.core.errors import InfeasibleError, InputError
+from polyproj.dsl.variables import Variable
+from polyproj.sets.base import Traits, are_whole
+from polyproj.sets.naming import NamedPolytope
+from polyproj.sets.registry import Match, register_projection, register_recognizer
+from polyproj.solvers.structure.canonical import Canonical
+from polyproj.solvers.structure.grids import grids_in
+from polyproj.solvers.structure.runs import equal_rows
+from polyproj.solvers.transport import project_on_transport
+
+
+class Transport(NamedPolytope):
+    """The matrices u ≥ 0 with given row and column sums.
+
+    The KL projection of ``-costs / epsilon`` is the entropic optimal transport plan, and the
+    Euclidean one is a sparse plan. The outputs are the whole matrices if all sums are whole, and
+    otherwise every point.
+
+    Parameters
+    ----------
+    row_sums, column_sums : array_like of shape (m,) and (n,)
+        Masses of 0 or more, with one total. If the totals differ by rounding, the columns are
+        rescaled to that of the rows.
+
+    Examples
+    --------
+    >>> import numpy as np, polyproj as pp
+    >>> plans = pp.Transport([0.5, 0.5], [0.25, 0.75])
+    >>> pp.project(plans, np.zeros((2, 2)), geometry="kl")
+    array([[0.125, 0.375],
+           [0.125, 0.375]])
+    >>> pp.argmax(pp.Transport([2, 1], [1, 2]), [[0.0, 1.0], [1.0, 0.0]])
+    array([[0, 2],
+           [1, 0]])
+    """
+
+    def __init__(self, row_sums: ArrayLike, column_sums: ArrayLike) -> None:
+        rows, row_rounding = _read_sums(row_sums, "row_sums")
+        columns, column_rounding = _read_sums(column_sums, "column_sums")
+        total, difference = rows.sum(), abs(rows.sum() - columns.sum())
+        if difference > (row_rounding + column_rounding) * total:
+            raise InfeasibleError(
+                f"row_sums add up to {total:.17g} and column_sums to {columns.sum():.17g}: "
+                "give both one total, as by dividing each by its sum"
+            )
+        if difference > 4 * EPSILON * total:
+            columns *= total / columns.sum()
+        self.row_sums, self.column_sums = rows, columns
+        rows.flags.writeable = columns.flags.writeable = False
+        self._entries = (0, np.inf, are_whole(rows) and are_whole(columns))
+        super().__init__((len(rows), len(columns)), row_sums=rows, column_sums=columns)
+
+    def _constraints(self, y: Variable) -> dict[str, Any]:
+        return {
+            "the row sums": y.sum(axis=1) == self.row_sums,
+            "the column sums": y.sum(axis=0) == self.column_sums,
+        }
+
+    def _completed(self, stated: Traits) -> Traits:
+        is_exact = stated.own_hull or type(self) is Transport
+        return replace(stated, integer=self._entries[2], nonnegative=True, own_hull=is_exact)
+
+
+def _read_sums(values: ArrayLike, name: str) -> tuple[Floats, float]:
+    """Return a copy of the masses, and the relative error that their total may have."""
+    given = as_numbers(values, name)
+    sums = given.astype(np.float64)
+    if sums.ndim != 1 or not (sums >= 0).all() or not 0 < sums.sum() < np.inf:
+        raise InputError(f"{name} must be a vector of finite masses, none negative and not all 0")
+    precision = float(np.finfo(given.dtype).eps) if given.dtype.kind == "f" else 0.0
+    return sums, precision * (4 + np.sqrt(len(sums)))
+
+
+def _project(
+    plans: Transport, scores: Floats, tol: float, state: Floats | None, *, kl: bool
+) -> tuple[Floats, Floats, Floats]:
+    sums = np.concatenate([plans.row_sums, plans.column_sums])
+    return project_on_transport(scores, sums, tol, state, kl)
+
+
+register_projection(Transport, iterative=True)(partial(_project, kl=False))
+register_projection(Transport, "kl", iterative=True)(partial(_project, kl=True))
+
+
+@register_recognizer(rank=9)
+def _recognize(form: Canonical, untaken: Bools) -> Iterator[Match]:
+    for (m, _), columns, sums, upper in grids_in(form, untaken):
+        found = (sums == upper).all(axis=1) & sums.any(axis=1)
+        found &= (sums == np.rint(sums)).all(axis=1) | ~form.system.integer[columns].any(axis=1)
+        totals = sums[:, :m].sum(axis=1), sums[:, m:].sum(axis=1)
+        found &= np.isclose(*totals, rtol=8 * EPSILON, atol=0)
+        for group in equal_rows(sums[found]):
+            own = sums[found][group[0]]
+            yield Match(partial(Transport, own[:m], own[m:]), columns[found][group])
