@@ -5,7 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from sklearn import get_config
 from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.validation import check_is_fitted
 
@@ -82,7 +84,7 @@ class DecodedPredictor(SetPredictor):
         y : array_like of shape (n, *outputs.shape)
             Encoded outputs, which may break the set's rules; NaN marks an unobserved entry.
         sample_weight : array_like of shape (n,), optional
-            It is passed on to the estimator's `fit`.
+            It is passed on to the estimator's `fit`, or to that of a pipeline's last step.
         """
         self.__dict__.pop("estimators_", None)  # A failed fit leaves no stale model in use.
         refuse_lazy(X, "X", "DecodedPredictor fits in memory, so .compute() it first")
@@ -180,9 +182,16 @@ class DecodedPredictor(SetPredictor):
 
     def _fit_one(self, X: Any, y: NDArray[Any], weights: Floats | None) -> Any:
         y = y.astype(np.int64) if is_classifier(self.estimator) else y
-        return clone(self.estimator).fit(
-            X, y, **{} if weights is None else {"sample_weight": weights}
-        )
+        options = {} if weights is None else {_weight_keyword(self.estimator): weights}
+        return clone(self.estimator).fit(X, y, **options)
+
+
+def _weight_keyword(estimator: Any) -> str:
+    """Return the name under which `fit` takes weights. A pipeline's go to its last step."""
+    if isinstance(estimator, Pipeline) and not get_config()["enable_metadata_routing"]:
+        name, last = estimator.steps[-1]
+        return f"{name}__{_weight_keyword(last)}"
+    return "sample_weight"
 
 
 def _entry_means(model: Any, X: Any, n_examples: int) -> Any:

@@ -39,7 +39,13 @@ def splits(cv: Any, y: Any, weights: Floats) -> list[tuple[Ints, Ints]]:
             f"cv must be a splitter, a list of (train, test) indices, or a number of folds from 2 "
             f"to the {len(used)} labelled examples, not {cv!r}"
         )
-    given = cv.split(everyone, y) if hasattr(cv, "split") else cv
+    try:
+        given = list(cv.split(everyone, y) if hasattr(cv, "split") else cv)
+    except ValueError as error:
+        raise InputError(
+            f"cv cannot split the examples: {error} If it needs groups or the features, pass its "
+            "folds, as in cv=list(splitter.split(X, y, groups))"
+        ) from error
     try:
         pairs = [(everyone[training], everyone[held_out]) for training, held_out in given]
     except (IndexError, TypeError) as error:

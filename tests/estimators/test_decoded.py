@@ -57,6 +57,8 @@ def test_unobserved_and_constant_entries_and_weights(rng):
     first = LogisticRegression().fit(X[20:], Y[20:, 0], weights[20:]).predict_proba(X)[:, 1]
     assert_allclose(model.decision_function(X)[:, [0, 3]].T, [first, 0 * first])
     assert model.n_features_in_ == 4
+    piped = pp.DecodedPredictor(make_pipeline(LogisticRegression()), BUDGET)
+    assert_allclose(piped.fit(X, partial, weights).decision_function(X)[:, 0], first)
 
 
 def test_text_matrices_searches_and_sets():

@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.model_selection import KFold, StratifiedKFold
+from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold
 
 import polyproj as pp
 from tests.estimators.tasks import make_task
@@ -65,6 +65,11 @@ def test_every_form_of_input_has_the_same_curve(da):
     lazy = da.from_array(X), da.from_array(CLASSES)
     for inputs in ((frame, names.astype(str)), (sparse.coo_array(X), list(CLASSES)), lazy):
         assert_allclose(model.fit(*inputs).cv_losses_, expected, atol=0.03)
+
+
+def test_a_splitter_that_needs_groups_is_told_how_to_get_them():
+    with pytest.raises(pp.InputError, match=r"'groups'.*cv=list\(splitter.split"):
+        pp.MulticlassClassifier(alpha="cv", cv=GroupKFold(3)).fit(X, CLASSES)
 
 
 def test_a_precomputed_kernel_has_the_curve_of_the_kernel():
