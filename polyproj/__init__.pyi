@@ -10,6 +10,8 @@ from .decoding.risk_bound import guarantee as guarantee
 from .decoding.target import TargetLoss as TargetLoss
 from .diagnostics.comparison import compare as compare
 from .diagnostics.explanation import explain as explain
+from .diagnostics.supersets import compare_supersets as compare_supersets
+from .diagnostics.tightening import tighten as tighten
 from .dsl.arrays import concatenate as concatenate
 from .dsl.arrays import stack as stack
 from .dsl.automata import automaton as automaton

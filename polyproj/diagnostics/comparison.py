@@ -1,18 +1,17 @@
 """Every projection method on one set: time and error side by side."""
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
-from typing import Any
 
 from numpy.typing import ArrayLike
 
 from polyproj.core.errors import InputError, PolyprojError
 from polyproj.core.geometry import Geometry, check_geometry
 from polyproj.diagnostics.evidence import judge
-from polyproj.diagnostics.tables import describe_error, html_table, text_table, title_of
+from polyproj.diagnostics.tables import Records, describe_error, duration, title_of
 from polyproj.diagnostics.timing import Run, project_leading, score_rows, timed_run
 from polyproj.oracles.plan import plan
 from polyproj.oracles.projection import obstacle
@@ -63,34 +62,12 @@ class Record:
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison(Sequence[Record]):
+class Comparison(Records[Record]):
     """The result of `compare`: a sequence of `Record`, which prints as a table."""
 
     set: str
     geometry: Geometry
     records: tuple[Record, ...]
-
-    def __len__(self) -> int:
-        return len(self.records)
-
-    def __getitem__(self, position: Any) -> Any:
-        return self.records[position]
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return plain data that `json.dumps` takes."""
-        return {**asdict(self), "records": [asdict(record) for record in self]}
-
-    def to_dataframe(self) -> Any:
-        """Return a pandas DataFrame with a row for each record."""
-        import pandas as pd
-
-        return pd.DataFrame(map(asdict, self), columns=[field.name for field in fields(Record)])
-
-    def __repr__(self) -> str:
-        return "\n".join([self._title(), text_table(self._rows()), *self._notes()])
-
-    def _repr_html_(self) -> str:
-        return html_table(self._title(), self._rows(), self._notes())
 
     def _title(self) -> str:
         return f"{self.set}, {self.geometry}, on one thread"
@@ -209,16 +186,9 @@ def _cells(record: Record) -> tuple[str, ...]:
     return (
         record.label,
         f"{record.n_rows:,}",
-        _duration(record.setup_seconds),
-        _duration(record.seconds_per_row),
+        duration(record.setup_seconds),
+        duration(record.seconds_per_row),
         f"{record.speedup:,.0f}x" if record.speedup >= 10 else f"{record.speedup:.2g}x",
         "unknown" if record.violation is None else f"{record.violation:.1e}",
         "most accurate" if record.most_accurate else f"{record.distance:.1e}",
     )
-
-
-def _duration(seconds: float) -> str:
-    for unit, length in (("s", 1.0), ("ms", 1e-3), ("us", 1e-6)):
-        if seconds >= 0.9995 * length:
-            return f"{seconds / length:.3g} {unit}"
-    return f"{seconds * 1e9:.0f} ns"

@@ -30,6 +30,7 @@ Verdict = Literal["exact", "not exact", "unknown", "not applicable"]
 _SECONDS = 2.0
 _N_TRIALS = 200
 _FRACTIONAL = 1e-6
+_NUDGE = 0.01
 _MOST_LINES = 200
 _MOST_ENTRIES = 5_000_000
 _LARGEST_MINOR = 1e6  # Up to here, rounding recovers determinants and numerators exactly.
@@ -51,7 +52,12 @@ def exactness(convex_set: ConvexSet) -> Exactness:
     return _judge(convex_set, time.monotonic() + _SECONDS)
 
 
-def _judge(convex_set: ConvexSet, deadline: float) -> Exactness:
+def is_proved_exact(convex_set: ConvexSet) -> bool:
+    """Return whether a proof applies, with no search for a vertex."""
+    return _judge(convex_set, None).verdict == "exact"
+
+
+def _judge(convex_set: ConvexSet, deadline: float | None) -> Exactness:
     system, name = output_system(convex_set), convex_set._kind.__name__
     if system is not None and not system.integer.any():
         return Exactness("exact", "no variable is integer, so every point is an output")
@@ -66,7 +72,7 @@ def _judge(convex_set: ConvexSet, deadline: float) -> Exactness:
         return Exactness("exact", reason)
     if _has_only_whole_vertices(system):
         return Exactness("exact", "every vertex was listed, and each is an output")
-    return _search(system, deadline)
+    return _search(system, deadline) if deadline else Exactness("unknown", "no proof applies")
 
 
 def _is_hull_by_construction(convex_set: ConvexSet) -> bool:
@@ -78,7 +84,7 @@ def _is_hull_by_construction(convex_set: ConvexSet) -> bool:
     return convex_set.traits.own_hull and (is_stated or not has_projection)
 
 
-def _combine(convex_set: ConvexSet, blocks: tuple[Block, ...], deadline: float) -> Exactness:
+def _combine(convex_set: ConvexSet, blocks: tuple[Block, ...], deadline: float | None) -> Exactness:
     parts = [_judge(block.set, deadline) for block in blocks]
     if refuted := [part for part in parts if part.verdict == "not exact"]:
         vertex = np.zeros(convex_set.size)
@@ -122,12 +128,41 @@ def _search(system: LinearSystem, deadline: float) -> Exactness:
             # Nearly equal scores find odd cycles, and have a maximum on one-sided sets.
             scores = rng.normal((0, 1, 5, -1, -5)[trial % 5], 1, system.size)
             with suppress(UnboundedError):
+                if trial % 2:
+                    scores = _towards_halves(relaxation, rng)
                 point = relaxation.vertex(scores)
                 if point is not None and (reason := _refutation(system, scores, point, deadline)):
                     return Exactness("not exact", reason, point[: system.size] + 0.0)
                 n_seen += 1
     reason = f"no proof applies, and no fractional vertex turned up in {n_seen} random directions"
     return Exactness("unknown", reason)
+
+
+def _towards_halves(relaxation: Relaxation, rng: np.random.Generator) -> Floats:
+    """Return scores for a vertex of a face on which the most constrained entries are fractional.
+
+    In a Markov field such vertices take strong edges beside weak nodes, which are rare by chance.
+    """
+    system, size = relaxation.system.normalized, relaxation.system.size
+    degrees = np.bincount(system.matrix.indices, minlength=system.n_columns)[:size]
+    is_held = system.integer[:size] & (degrees >= rng.choice(degrees))
+    # Halfway between two vertices, these entries can take their values together.
+    scores = rng.normal(size=size)
+    one, other = (relaxation.vertex(sign * scores * is_held) for sign in (1, -1))
+    if one is None or other is None:
+        return scores
+    box = relaxation.box_around((one + other)[:size] / 2, np.where(is_held, 0.0, np.inf))
+    if (point := relaxation.vertex(rng.normal(size=size), box)) is None:
+        return scores
+    normal = system.matrix.T @ _tight_sides(
+        system.matrix @ point, system.row_lower, system.row_upper
+    )
+    normal += _tight_sides(point, system.lower, system.upper)
+    return np.asarray(normal[:size] + _NUDGE * scores)
+
+
+def _tight_sides(values: Floats, lower: Floats, upper: Floats) -> Floats:
+    return np.asarray(1.0 * (values > upper - _FRACTIONAL) - (values < lower + _FRACTIONAL))
 
 
 def _refutation(system: LinearSystem, scores: Floats, point: Floats, deadline: float) -> str | None:

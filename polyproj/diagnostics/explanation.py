@@ -103,6 +103,7 @@ class Explanation:
             entries = sorted(self.fractional_vertex.items(), key=lambda item: item[1].is_integer())
             rest = ["the rest 0"] * (len(entries) < self.n_variables)
             rows.append(("vertex", ", ".join(filter(None, [_assignments(dict(entries)), *rest]))))
+            rows.append(("tighter", "tighten(set) or Hull.of(set); compare_supersets weighs them"))
         return rows
 
     def _fixed_text(self) -> str:

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from polyproj.core.arrays import Floats
 from polyproj.core.errors import InputError, InputTypeError
 from polyproj.diagnostics.comparison import Comparison, Record
+from polyproj.diagnostics.supersets import Supersets
 from polyproj.dsl.axes import AxisNames, entry_index, preview
 from polyproj.plot.canvas import INK, Axes, axes_for, plain
 from polyproj.sets.base import ConvexSet, as_points, axis_names, check_is_set
@@ -112,16 +113,17 @@ def _write_values(ax: Axes, table: Floats, low: float, high: float) -> None:
         ax.text(column, row, text, color=color, ha="center", va="center", fontsize="small")
 
 
-def comparison(result: Comparison, /, *, ax: Axes | None = None) -> Axes:
+def comparison(result: Comparison | Supersets, /, *, ax: Axes | None = None) -> Axes:
     """Draw each method's time for a row on a log scale, with its error beside it.
 
     The error is the distance from the most accurate answer. A method that failed, or does not
-    apply, keeps its place and has no bar.
+    apply, keeps its place and has no bar. Supersets are points instead: their time against their
+    distance from the hull.
 
     Parameters
     ----------
-    result : Comparison
-        What `polyproj.compare` returned.
+    result : Comparison or Supersets
+        What `polyproj.compare` or `polyproj.compare_supersets` returned.
     ax : matplotlib.axes.Axes, optional
 
     Returns
@@ -136,6 +138,8 @@ def comparison(result: Comparison, /, *, ax: Axes | None = None) -> Axes:
     >>> ax.get_yticklabels()[0].get_text()
     'specialized'
     """
+    if isinstance(result, Supersets):
+        return _trade_off(result, axes_for(ax))
     if not isinstance(result, Comparison):
         raise InputTypeError(f"pass the result of compare(set), not {type(result).__name__}")
     ax = axes_for(ax, figsize=(6.4, 1.3 + 0.4 * len(result)))
@@ -150,6 +154,19 @@ def comparison(result: Comparison, /, *, ax: Axes | None = None) -> Axes:
         ax.annotate(_note(record), end, (5, 0), textcoords="offset points", va="center")
     ax.set_yticks(range(len(result)), [plain(record.label) for record in result])
     ax.set(xlabel="seconds per row", title=plain(f"{result.set}, {result.geometry}"))
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def _trade_off(result: Supersets, ax: Axes) -> Axes:
+    for each in result:
+        is_valid = each.cut_off is None
+        note = f"{each.outside:.0%} outside" if is_valid else "cuts off an output"
+        place, marker = (each.seconds_per_example, each.distance), "o" if is_valid else "x"
+        ax.plot(*place, marker, label=plain(f"{each.name}: {note}"))
+    ax.set(xscale="log", xlabel="seconds per example", ylabel="distance from the hull's projection")
+    ax.set_title(plain(result.set))
+    ax.legend(frameon=False)
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 

@@ -95,6 +95,8 @@ def diagram_of(convex_set: ConvexSet, effort: float) -> Diagram | None:
     """Return the outputs as a decision diagram, if this effort, QUICK or THOROUGH, makes one."""
     if (owner := outputs_owner(convex_set)) is not convex_set:
         return diagram_of(owner, effort)
+    if looser := getattr(convex_set, "_tightens", None):  # Its outputs, by fewer constraints.
+        return diagram_of(looser, effort)
     if effort > QUICK and (diagram := diagram_of(convex_set, QUICK)):
         return diagram
     if found := registered("diagram", convex_set):

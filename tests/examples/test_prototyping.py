@@ -30,3 +30,9 @@ def test_smaller_sets_of_routes_give_smaller_objectives(load):
     models = load("routes.py")(side=4, n_trips=260, alpha=0.1)
     reals, cube, flows, routes = (model.objective_ for model in models.values())
     assert reals > cube > flows > routes
+
+
+def test_tighter_supersets_give_smaller_objectives(load, data_folder):
+    models = load("supersets.py")(data_folder, every=80, alphas=[1.0])
+    cube, rules, tightened, hull, _ = (model.objective_ for model in models.values())
+    assert cube > rules > tightened == pytest.approx(hull, rel=1e-4)

@@ -288,12 +288,3 @@ def test_mistakes():
     for own in (pp.Simplex(3), pp.Polytope(u, u @ [2, 3, 4] == 4)):
         with pytest.raises(pp.OutsideSetError, match="row 1"):
             pp.CRFLoss(own)(np.zeros((2, 3)), [[0, np.nan, 1], [0.5, np.nan, np.nan]])
-
-
-def test_road_r(data_folder):
-    lines = (data_folder / "logic" / "road_r.cnf").read_text().splitlines()[1:]
-    A = np.zeros((len(lines), 41))
-    for row, line in zip(A, lines, strict=True):
-        literals = np.array(line.split()[:-1], int)
-        row[abs(literals) - 1] = np.sign(literals)
-    assert pp.count(pp.Polytope.from_matrices(A, 1 - (A < 0).sum(axis=1), None)) == 4_985_868

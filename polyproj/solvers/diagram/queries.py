@@ -49,16 +49,19 @@ def ranked(diagram: Diagram, scores: Floats, k: int) -> tuple[Floats, Ints]:
 
 def gibbs(diagram: Diagram, scores: Floats, pinned: Floats | None) -> Gibbs:
     """Infer over the outputs that agree with `pinned`, in which NaN leaves an entry free."""
-    found = Gibbs(np.zeros(scores.shape), np.zeros(scores.shape), np.zeros(len(scores)))
-    pins = np.full(scores.shape, np.nan) if pinned is None else pinned
-    arrays = _summable(diagram, scores), read_only(pins), *found
-
-    def work(chunk: slice) -> None:
-        kernels.diagram.passes.infer(diagram, *(array[chunk] for array in arrays))
-
-    run_chunks(work, len(scores), _SUM_COST * len(diagram.nodes))
+    found = _inferred(diagram, scores, pinned)
     require_some_output(~np.isnan(found.surprisal))
     return found
+
+
+def with_each_literal(diagram: Diagram, size: int, literals: Ints) -> Floats:
+    """Return the mean of the outputs in which entry j is 1, for literal j, or 0, for j + size.
+
+    It is NaN where there are none.
+    """
+    pins = np.where(literals[:, None] % size == np.arange(size), literals[:, None] < size, np.nan)
+    means, _, surprisal = _inferred(diagram, np.zeros(pins.shape), pins)
+    return np.where(np.isnan(surprisal)[:, None], np.nan, means)
 
 
 def drawn(diagram: Diagram, scores: Floats, rng: np.random.Generator) -> Floats:
@@ -68,6 +71,18 @@ def drawn(diagram: Diagram, scores: Floats, rng: np.random.Generator) -> Floats:
         n_drawn = kernels.diagram.passes.draw(diagram, scores[chunk], rng, outputs[chunk])
         require_some_output(np.arange(chunk.stop) < chunk.start + n_drawn)
     return outputs
+
+
+def _inferred(diagram: Diagram, scores: Floats, pinned: Floats | None) -> Gibbs:
+    found = Gibbs(np.zeros(scores.shape), np.zeros(scores.shape), np.zeros(len(scores)))
+    pins = np.full(scores.shape, np.nan) if pinned is None else pinned
+    arrays = _summable(diagram, scores), read_only(pins), *found
+
+    def work(chunk: slice) -> None:
+        kernels.diagram.passes.infer(diagram, *(array[chunk] for array in arrays))
+
+    run_chunks(work, len(scores), _SUM_COST * len(diagram.nodes))
+    return found
 
 
 def _is_huge(scores: Floats) -> Bools:

@@ -1,0 +1,107 @@
+"""Time what decision diagrams serve, against another checkout of polyproj that has none.
+
+Usage: python examples/benchmarks/diagrams.py DATA_FOLDER OTHER_CHECKOUT
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from harness import Table, best_time, describe_machine, format_seconds, use_one_thread
+
+import polyproj as pp
+
+N_EXAMPLES, SECONDS = 200, 1.0
+
+
+def measure(matrices):
+    """Return the time per example and the answers of each call, by released functions alone."""
+    results = {}
+    for name, rows in matrices.items():
+        polytope = pp.Polytope.from_matrices(*rows)
+        scores = np.random.default_rng(0).normal(size=(N_EXAMPLES, polytope.size))
+        calls = {
+            "argmax": partial(pp.argmax, polytope),
+            "hull": partial(pp.project, pp.Hull.of(polytope)),
+        }
+        for call, solve in calls.items():
+            solve(scores)
+            seconds, answers = best_time(partial(solve, scores), SECONDS)
+            results[name, call] = seconds / N_EXAMPLES, answers
+    return results
+
+
+def knapsack(n_capacities, n_items, heaviest, share):
+    weights = np.random.default_rng(0).integers(1, heaviest, (n_capacities, n_items))
+    return weights, None, np.floor(share * weights.sum(axis=1))
+
+
+def rows_of(polytope, order=slice(None)):
+    matrices = polytope.to_matrices()
+    return matrices["A"][:, order], matrices["row_lower"], matrices["row_upper"]
+
+
+def compare_with(checkout, folder):
+    road = rows_of(pp.read(folder / "logic" / "road_r.cnf"))
+    matrices = {"ROAD-R": road, "32 items, 2 capacities": knapsack(2, 32, 20, 1 / 6)}
+    other = subprocess.run(
+        [sys.executable, __file__],
+        input=pickle.dumps(matrices),
+        stdout=subprocess.PIPE,
+        env=os.environ | {"PYTHONPATH": checkout},
+        check=True,
+    )
+    theirs = pickle.loads(other.stdout)
+    table = Table(
+        {"set": "<24", "call": "<7", "here": ">9", "other": ">9", "ratio": ">6", "apart": ">8"}
+    )
+    for key, (seconds, answers) in measure(matrices).items():
+        before, expected = theirs[key]
+        times, apart = map(format_seconds, (seconds, before)), np.abs(answers - expected).max()
+        table.add(*key, *times, f"{before / seconds:.0f}x", f"{apart:.0e}")
+
+
+def time_compiling():
+    rng, y, tags = np.random.default_rng(0), pp.binary(500), pp.binary((25, 3))
+    tree = pp.Polytope(y, y[1:] <= y[rng.integers(np.arange(1, 500))])
+    continues = tags[1:, 2] <= tags[:-1, 1:].sum(axis=1)
+    spans = pp.Polytope(
+        tags, [tags.sum(axis=1) == 1, tags[0, 2] == 0, continues, tags[:, 1].sum() <= 4]
+    )
+    cases = {
+        "tree of 500, shuffled": rows_of(tree, rng.permutation(500)),
+        "25 BIO tags, shuffled": rows_of(spans, rng.permutation(75)),
+        "45 items, 5 capacities": knapsack(5, 45, 100, 1 / 2),
+        "orders of 30 labels": rows_of(pp.PairwiseOrders(30)),
+    }
+    table = Table({"set": "<24", "first count": ">12", "again": ">9", "CRF per example": ">16"})
+    for name, rows in cases.items():
+        polytope, crf = pp.Polytope.from_matrices(*rows), "refused"
+
+        def count(polytope=polytope):
+            with suppress(pp.InputError):
+                return pp.count(polytope)
+
+        (first, n_outputs), (again, _) = best_time(count, 0), best_time(count, 0)
+        if n_outputs:
+            scores = rng.normal(size=(N_EXAMPLES, polytope.size))
+            seconds, _ = best_time(partial(pp.CRFLoss(polytope).marginals, scores), 5 * SECONDS)
+            crf = format_seconds(seconds / N_EXAMPLES)
+        table.add(name, format_seconds(first), format_seconds(again), crf)
+
+
+if __name__ == "__main__":
+    use_one_thread()
+    if len(sys.argv) == 3:
+        print(describe_machine())
+        compare_with(sys.argv[2], Path(sys.argv[1]))
+        time_compiling()
+    elif len(sys.argv) > 1 or sys.stdin.isatty():
+        sys.exit(__doc__)
+    else:  # This is the other checkout's run.
+        pickle.dump(measure(pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
