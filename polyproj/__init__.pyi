@@ -50,10 +50,12 @@ from .oracles.counting import list_outputs as list_outputs
 from .oracles.derivative import project_vjp as project_vjp
 from .oracles.maximization import argmax as argmax
 from .oracles.membership import contains as contains
+from .oracles.membership import is_output as is_output
 from .oracles.mixtures import mixture as mixture
 from .oracles.projection import ProjectionInfo as ProjectionInfo
 from .oracles.projection import project as project
 from .oracles.ranking import top_k as top_k
+from .oracles.rules import violations as violations
 from .oracles.sampling import sample as sample
 from .sets.base import ConvexSet as ConvexSet
 from .sets.base import Traits as Traits

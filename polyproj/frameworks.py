@@ -4,8 +4,9 @@ An operation maps NumPy arrays to a tuple of them, and can tell their shapes and
 Every array has the same leading batch axes. The first is the scores, in float32 or float64.
 """
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, ClassVar
 
@@ -17,10 +18,11 @@ from polyproj.core.errors import InputError, reporting_examples
 from polyproj.core.geometry import GEOMETRIES, Geometry
 from polyproj.losses.base import SurrogateLoss
 from polyproj.losses.classes import one_hot, takes_indices
-from polyproj.oracles.derivative import multiply
+from polyproj.oracles.derivative import multiply, multiply_in_values
 from polyproj.oracles.projection import project
 from polyproj.sets.base import ConvexSet
-from polyproj.sets.batch import SetBatch, SetList, Sets
+from polyproj.sets.batch import SetBatch, SetFamily, SetList, Sets
+from polyproj.sets.given import GivenSets
 from polyproj.sets.list_input import require_one_each
 from polyproj.solvers.derivatives.projected import Projected
 
@@ -32,6 +34,10 @@ IGNORED = -100  # The default of PyTorch's cross_entropy.
 NO_TARGET_GRADIENT = (
     "the losses have no gradient in their targets: detach Y, or stop its gradient, first"
 )
+NO_VALUE_GRADIENT = (
+    "only project has a gradient in the values of parameters, and only on what given returns: "
+    "detach the values, or stop their gradient, first"
+)
 NO_LOSS_HESSIAN = (
     "the losses have no second derivative here: the gradient of ProjectionLoss is "
     "project(set, scores) - Y, so differentiate that"
@@ -40,6 +46,53 @@ NO_CURVATURE = (
     "a KL or logistic projection has no second derivative here: differentiate it once, or use "
     "geometry='euclidean'"
 )
+
+
+@dataclass(frozen=True)
+class WithValues:
+    """Stands for the sets of `given` where a framework follows the values of their parameters.
+
+    Each example's array is then its flat scores, followed by its flat values. The derivative of
+    the points in the values, beside its transpose, keeps the Jacobian of the whole symmetric.
+    """
+
+    like: GivenSets  # It has no examples, so that it holds no array of the framework.
+
+    @classmethod
+    def of(cls, given: GivenSets, *, is_single: bool) -> "WithValues":
+        """Stand for these sets. If `is_single`, the values will be passed in float32."""
+        like = given.with_flat(np.empty((0, given.template._substitution.n_values)))
+        return cls(replace(like, is_single=is_single or given.is_single))
+
+    @property
+    def size(self) -> int:
+        """The number of scores in each example's array."""
+        return int(self.like.template.size)
+
+    @property
+    def shape(self) -> Shape:
+        """The shape of each example's array."""
+        return (self.size + self.like.template._substitution.n_values,)
+
+    def sets(self, values: Array) -> SetFamily:
+        """Return the sets that have these flat values."""
+        return SetFamily(self.like.with_flat(values.reshape(-1, values.shape[-1]).astype(float)))
+
+
+def given_of(convex_set: Any) -> GivenSets | None:
+    """Return the values that a set or a batch was made from, if `given` made it."""
+    if isinstance(convex_set, SetFamily):
+        return convex_set.source[convex_set.members]  # type: ignore[no-any-return]
+    return getattr(convex_set, "_given", None)
+
+
+def values_in(convex_set: Any) -> list[Any]:
+    """Return the arrays that `given` was called with: for a set, a batch or the sets of a list."""
+    if isinstance(convex_set, SetFamily):
+        return [*convex_set.source.values.values()]
+    sets = convex_set if isinstance(convex_set, SetList) else [convex_set]
+    sources = (getattr(each, "_given", None) for each in sets)
+    return [value for each in sources if each is not None for value in each.values.values()]
 
 
 @dataclass(frozen=True)
@@ -59,8 +112,22 @@ class Projector:
 
     def __call__(self, scores: Array) -> tuple[Array, ...]:
         """Project."""
+        if isinstance(self.set, WithValues):
+            batch = as_batch(scores, self.set.shape, "scores", allow="anything")
+            own, values = np.hsplit(batch.rows, [self.set.size])
+            with batch.reporting_positions():
+                sets = self.set.sets(values)
+                points, residual = self._project(sets, own.reshape(len(own), *sets.shape))
+            points = np.hstack([points.reshape(own.shape), np.zeros(values.shape)])
+            points, residual = points.reshape(scores.shape), residual.reshape(batch.batch_shape)
+        else:
+            points, residual = self._project(self.set, scores)
+        rounded = GEOMETRIES[self.geometry].rounded(points, scores.dtype)
+        return rounded, _as_bits(points), _as_bits(residual)
+
+    def _project(self, sets: Sets, scores: Array) -> tuple[Array, Array]:
         points, info = project(
-            self.set,
+            sets,
             np.asarray(scores, np.float64),
             geometry=self.geometry,
             method=self.method,
@@ -69,8 +136,7 @@ class Projector:
             n_jobs=self.n_jobs,
             return_info=True,
         )
-        rounded = GEOMETRIES[self.geometry].rounded(points, scores.dtype)
-        return rounded, _as_bits(points), _as_bits(info.residual)
+        return points, info.residual
 
     def layout(self, shape: Shape) -> Layout:
         """Describe the results for scores of this shape."""
@@ -92,7 +158,18 @@ class Multiplier:
         scores, points = (each.reshape(batch.rows.shape) for each in (scores, _from_bits(points)))
         at = Projected(scores, points, _from_bits(residual), batch.rows, self.geometry)
         with batch.reporting_positions():
-            return (batch.restore(multiply(self.set, at)),)
+            if not isinstance(self.set, WithValues):
+                return (batch.restore(multiply(self.set, at)),)
+            (scores, values), (points, _), (vectors, changes) = (
+                map(np.ascontiguousarray, np.hsplit(each, [self.set.size]))
+                for each in (scores, points, batch.rows)
+            )
+            sets, at = (
+                self.set.sets(values),
+                at._replace(scores=scores, points=points, vectors=vectors),
+            )
+            moves, gradients = multiply_in_values(sets, at, changes)
+            return (batch.restore(np.hstack([multiply(sets, at) + moves, gradients])),)
 
     def layout(self, shape: Shape) -> Layout:
         """Describe the results for scores of this shape."""
@@ -103,19 +180,27 @@ class Multiplier:
 class Evaluator:
     """(scores, targets) -> (a loss's values, its gradients).
 
-    The targets have the scores' shape, or else they are class indices.
+    The targets have the scores' shape, or else they are class indices. With `followed`, a third
+    array has the flat values of each example's parameters.
     """
 
     loss: SurrogateLoss
     ignore_index: int
+    followed: WithValues | None = None
 
     @property
     def set(self) -> Any:
         """The loss's set, or its set for each example."""
         return self.loss.set
 
-    def __call__(self, scores: Array, targets: Array) -> tuple[Array, Array]:
+    def __call__(self, scores: Array, targets: Array, *given: Array) -> tuple[Array, Array]:
         """Evaluate."""
+        if self.followed is not None:
+            loss = self.loss._on(self.followed.sets(*given))
+            batch = given[0].shape[:-1]
+            flat = (x.reshape(math.prod(batch), *x.shape[len(batch) :]) for x in (scores, targets))
+            values, gradients = Evaluator(loss, self.ignore_index)(*flat)
+            return values.reshape(batch), gradients.reshape(scores.shape)
         if targets.ndim < scores.ndim:
             return self._of_indices(scores, targets)
         values, gradients = self.loss.value_and_grad(scores, targets)
@@ -149,7 +234,7 @@ def _from_bits(pairs: Array) -> Array:
     return pairs.ravel().view(np.float64)
 
 
-def batch_shape(convex_set: ConvexSet | SetList, shape: Shape) -> Shape:
+def batch_shape(convex_set: ConvexSet | SetList | WithValues, shape: Shape) -> Shape:
     """Return the batch axes of scores, or raise if they do not fit the set."""
     if isinstance(convex_set, SetList):
         if convex_set.is_ragged:

@@ -12,7 +12,7 @@ from polyproj.core.geometry import GEOMETRIES, Geometry
 from polyproj.diagnostics.choices import whole_set_methods
 from polyproj.diagnostics.survey import Relaxation
 from polyproj.oracles.argmax_methods import ARGMAX, argmax_flat
-from polyproj.oracles.membership import MEMBERSHIP, violations
+from polyproj.oracles.membership import MEMBERSHIP, largest_excess
 from polyproj.oracles.plan import plan
 from polyproj.oracles.projection import attempt
 from polyproj.sets.base import ConvexSet
@@ -32,7 +32,7 @@ def has_direct_test(convex_set: ConvexSet) -> bool:
 def violation(convex_set: ConvexSet, points: Floats) -> Floats | None:
     """Return how far each point is outside the set; None if only its own projection could tell."""
     if has_direct_test(convex_set):
-        return violations(convex_set, points)
+        return largest_excess(convex_set, points)
     general = [m for m in whole_set_methods(convex_set, "euclidean") if m != "specialized"]
     if not general:
         return None

@@ -11,9 +11,10 @@ from jax.typing import ArrayLike
 from polyproj.core.arrays import as_numbers
 from polyproj.core.errors import InputError, InputTypeError
 from polyproj.core.frames import axis_labels
-from polyproj.frameworks import Operation
+from polyproj.frameworks import Operation, WithValues, batch_shape, given_of, values_in
 from polyproj.losses.targets import keeping_precision
-from polyproj.sets.batch import SetList
+from polyproj.sets.batch import SetFamily, SetList
+from polyproj.sets.given import GivenSets
 
 
 def as_array(values: Any, name: str) -> jax.Array:
@@ -28,6 +29,23 @@ def widened(scores: ArrayLike) -> tuple[jax.Array, Any]:
         raise InputTypeError(f"scores must hold real numbers, not {array.dtype}")
     dtype = array.dtype if jnp.issubdtype(array.dtype, jnp.floating) else jnp.result_type(float)
     return array.astype(dtype if dtype == jnp.float64 else jnp.float32), dtype
+
+
+def traced(sets: Any) -> GivenSets | None:
+    """Return what these sets were given, if JAX is tracing any of it."""
+    if not any(isinstance(each, jax.core.Tracer) for each in values_in(sets)):
+        return None
+    if (given := given_of(sets)) is None:
+        raise InputError("a list of sets cannot have traced values: pass what given returns")
+    return given
+
+
+def flat_values(given: GivenSets, scores: jax.Array) -> tuple[WithValues, jax.Array]:
+    """Return what stands for the sets on the host, and the flat values of each example."""
+    dtype = jnp.result_type(float)
+    shape = batch_shape(SetFamily(given) if given.shape else given.template, scores.shape)
+    values = given.side_by_side(jnp, partial(jnp.asarray, dtype=dtype), shape)
+    return WithValues.of(given, is_single=dtype != jnp.float64), values
 
 
 def call(operation: Operation, *arrays: jax.Array) -> tuple[jax.Array, ...]:

@@ -10,14 +10,22 @@ import polyproj as pp
 from polyproj import frameworks
 from polyproj.core.arrays import readable
 from polyproj.frameworks import Evaluator, FrameworkLoss
-from polyproj.jax.calls import as_array, call, never_differentiated, widened
+from polyproj.jax.calls import as_array, call, flat_values, never_differentiated, traced, widened
 from polyproj.losses.base import SurrogateLoss
 from polyproj.losses.classes import by_name
-from polyproj.sets.batch import SetList
+from polyproj.sets.batch import SetList, Sets, read_sets
 
 
 class _Loss(FrameworkLoss):
     """A NumPy loss on JAX arrays."""
+
+    _traced = None
+
+    def __init__(self, convex_set: Sets, *arguments: Any, **options: Any) -> None:
+        # Traced values reach the host only in a call. Until then, a set that holds all stands in.
+        if (given := traced(read_sets(convex_set).given)) is not None:
+            self._traced, convex_set = given, given.template._envelope
+        super().__init__(convex_set, *arguments, **options)
 
     def __call__(self, scores: Any, Y: Any) -> jax.Array:
         """Return each example's loss, for scores and encoded targets of shape (..., *set.shape).
@@ -40,19 +48,25 @@ class _Loss(FrameworkLoss):
         if not self._are_indices(loss._sets, wide.shape, targets.shape, integer):
             targets = jnp.broadcast_to(targets, wide.shape)
         targets = never_differentiated(frameworks.NO_TARGET_GRADIENT, targets)
-        return _evaluate(Evaluator(loss, self.ignore_index), wide, targets).astype(dtype)
+        if self._traced is None:
+            return _evaluate(Evaluator(loss, self.ignore_index), wide, targets).astype(dtype)
+        sets, values = flat_values(self._traced, wide)
+        values = never_differentiated(frameworks.NO_VALUE_GRADIENT, values)
+        return _evaluate(Evaluator(loss, self.ignore_index, sets), wide, targets, values).astype(
+            dtype
+        )
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _evaluate(evaluator: Evaluator, scores: jax.Array, targets: jax.Array) -> jax.Array:
-    return call(evaluator, scores, targets)[0]
+def _evaluate(evaluator: Evaluator, scores: jax.Array, *others: jax.Array) -> jax.Array:
+    return call(evaluator, scores, *others)[0]
 
 
 @_evaluate.defjvp
 def _differentiate(evaluator: Evaluator, primals: Any, tangents: Any) -> Any:
-    scores, targets = primals
+    scores, *others = primals
     values, gradients = call(
-        evaluator, never_differentiated(frameworks.NO_LOSS_HESSIAN, scores), targets
+        evaluator, never_differentiated(frameworks.NO_LOSS_HESSIAN, scores), *others
     )
     return values, jnp.sum(gradients * tangents[0], axis=range(values.ndim, gradients.ndim))
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from polyproj.core.geometry import Geometry, check_geometry
 from polyproj.frameworks import NO_CURVATURE, Multiplier, Projector, map_lists
-from polyproj.jax.calls import call, never_differentiated, widened
+from polyproj.jax.calls import call, flat_values, never_differentiated, traced, widened
 from polyproj.sets.base import ConvexSet
 from polyproj.sets.batch import SetList, Sets, read_sets
 
@@ -29,7 +29,8 @@ def project(
     Parameters
     ----------
     convex_set : ConvexSet, or a list of them with one per example
-        Under `jax.jit`, close over it or make it a static argument.
+        Under `jax.jit`, close over it or make it a static argument. The values of
+        `Polytope.given` may be traced, and the projection is differentiable in them.
     scores : array of shape (..., *set.shape), or a list with an array per set
         A score of -inf fixes that entry at 0, and gets a gradient of 0.
     geometry, method, tol, solver, n_jobs
@@ -57,7 +58,12 @@ def project(
 
 def _project(convex_set: ConvexSet | SetList, scores: Any, options: tuple[Any, ...]) -> jax.Array:
     wide, dtype = widened(scores)
-    return _points_and_exact(Projector(convex_set, *options), wide)[0].astype(dtype)
+    if (given := traced(convex_set)) is None:
+        return _points_and_exact(Projector(convex_set, *options), wide)[0].astype(dtype)
+    sets, values = flat_values(given, wide)
+    both = jnp.concatenate([wide.reshape(*values.shape[:-1], sets.size), values], -1)
+    points = _points_and_exact(Projector(sets, *options), both)[0]
+    return points[..., : sets.size].reshape(wide.shape).astype(dtype)
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))

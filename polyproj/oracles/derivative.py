@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from polyproj.core.arrays import Bools, Floats
+from polyproj.core.chunks import small_chunks
 from polyproj.core.errors import InputError, reporting_examples
 from polyproj.core.examples import take
 from polyproj.core.geometry import Geometry, check_geometry
@@ -23,13 +24,13 @@ from polyproj.oracles.projection_methods import (
     rows_of,
 )
 from polyproj.sets.base import ConvexSet, is_built_in
-from polyproj.sets.batch import SetBatch, Sets, read_sets
+from polyproj.sets.batch import SetBatch, SetFamily, Sets, read_sets
 from polyproj.sets.cones import ConicSet
 from polyproj.sets.hull import Hull
 from polyproj.sets.outputs import plain_system
 from polyproj.sets.recognition import blocks_of
 from polyproj.sets.registry import flat_result, registered, shaped
-from polyproj.solvers.derivatives import compiled, lifted, probing
+from polyproj.solvers.derivatives import compiled, in_limits, lifted, probing
 from polyproj.solvers.derivatives.projected import Projected
 from polyproj.solvers.family import Members
 
@@ -91,6 +92,33 @@ def multiply(sets: ConvexSet | SetBatch, at: Projected) -> Floats:
         return np.zeros(at.vectors.shape)
     products: Floats = run(DERIVATIVE, sets, at, at.geometry)
     return products
+
+
+def multiply_in_values(sets: SetFamily, at: Projected, changes: Floats) -> tuple[Floats, Floats]:
+    """Return how the points move with `changes` of the parameters' flat values.
+
+    Also return the gradient of ⟨vectors, points⟩ in those values.
+    """
+    moves, gradients = np.zeros(at.points.shape), np.zeros(changes.shape)
+    given, system = sets.source, sets.envelope._require_system()
+    substitution = given.template._substitution
+    for chunk in small_chunks(len(moves), system.matrix.nnz + system.n_columns):
+        (group,), own = sets.take(chunk).groups, take(at, chunk)
+        assert group.members is not None
+        declared, values = group.members.limits, given.flat[group.members.numbers]
+        if system.has_auxiliary:
+            presolved = domain_and_limits(group.template, at.geometry, len(values), group.members)
+            with reporting_examples(chunk):
+                face = in_limits.lifted_face_of(system, declared, *presolved, own)
+        else:
+            face = in_limits.face_of(system, declared, own)
+        shifts = np.zeros(face.is_tight.shape)
+        shifts[:, substitution.moved] = substitution.shifts(values, given.is_single, changes[chunk])
+        with np.errstate(invalid="ignore"):  # Overflowed cotangents pass through.
+            moves[chunk], found = in_limits.differentiate(system, face, own.vectors, shifts)
+            found = found[:, substitution.moved]
+            gradients[chunk] = substitution.pull_back(values, given.is_single, found)
+    return moves, gradients
 
 
 def _not_registered(convex_set: ConvexSet, geometry: Geometry) -> str | None:

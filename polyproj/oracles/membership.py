@@ -17,8 +17,9 @@ from polyproj.dsl.rounding import sum_precision
 from polyproj.dsl.system import LinearSystem
 from polyproj.oracles.plan import Method, Operation, Split, run
 from polyproj.oracles.projection import project_flat
+from polyproj.sets import outputs
 from polyproj.sets.base import ConvexSet
-from polyproj.sets.batch import SetBatch, Sets, by_partition, read_sets
+from polyproj.sets.batch import Group, SetBatch, Sets, by_partition, read_sets
 from polyproj.sets.outputs import has_no_plain_system
 from polyproj.sets.polytope import Polytope
 from polyproj.sets.product import Product
@@ -71,17 +72,63 @@ def contains(convex_set: Sets, /, u: ArrayLike, *, tol: float = DEFAULT_TOL) -> 
         batch = sets.read(u, "u")
         precision = max(EPSILON, float(np.finfo(batch.dtype).eps))
         with batch.reporting_positions():
-            inside = violations(sets, batch.rows, precision) <= tol
+            inside = largest_excess(sets, batch.rows, precision) <= tol
         return inside.reshape(batch.batch_shape)[()]
 
     return read_sets(convex_set).by_shape(on_one_shape, u=u)
+
+
+def is_output(convex_set: Sets, /, y: ArrayLike) -> Any:
+    """Tell whether arrays are outputs of a set: what `argmax` and `decode` may return.
+
+    Unlike `contains`, it needs whole numbers where they were declared, in auxiliary variables too.
+    `violations` tells which rules are broken.
+
+    Parameters
+    ----------
+    convex_set : ConvexSet, or a set for each example
+    y : array_like of shape (..., *set.shape)
+        A Dask array gives a lazy one.
+
+    Returns
+    -------
+    ndarray of bool, in the batch's shape
+        A NumPy bool for a single array.
+
+    Examples
+    --------
+    >>> import polyproj as pp
+    >>> pp.is_output(pp.Simplex(2), [[0, 1], [0.5, 0.5], [1, 1]])
+    array([ True, False, False])
+    """
+    if is_lazy(y):
+        return by_partition(is_output, convex_set, y)
+
+    def on_one_shape(sets: SetBatch, y: ArrayLike) -> Any:
+        batch = sets.read(y, "y")
+
+        def on_group(group: Group, points: Floats) -> Bools:
+            own, template = sets.take(group.examples), group.template
+            system = outputs.plain_system(template) if type(template) is Polytope else None
+            if system is None or (system.integer.all() and group.members is None):
+                return own.map(outputs.is_output, points)
+            is_whole = (points == np.rint(points))[:, system.integer].all(axis=1)
+            allowed = DEFAULT_TOL, max(EPSILON, float(np.finfo(batch.dtype).eps))
+            allowed = (EPSILON, EPSILON) if system.integer.all() else allowed
+            return np.asarray(is_whole & contains_flat(own, points, *allowed))
+
+        with batch.reporting_positions():
+            found = sets.map_groups(on_group, batch.rows) if len(batch.rows) else np.zeros(0, bool)
+        return found.reshape(batch.batch_shape)[()]
+
+    return read_sets(convex_set).by_shape(on_one_shape, y=y)
 
 
 def contains_flat(
     sets: ConvexSet | SetBatch, rows: Floats, tol: float = DEFAULT_TOL, precision: float = EPSILON
 ) -> Bools:
     """Tell which flat rows lie in the set."""
-    return violations(sets, rows, precision) <= tol
+    return largest_excess(sets, rows, precision) <= tol
 
 
 def require_inside(
@@ -94,7 +141,7 @@ def require_inside(
     remedy: str,
 ) -> None:
     """Raise `OutsideSetError` for the first row outside the set, naming what it violates."""
-    amounts = violations(sets, rows, precision)
+    amounts = largest_excess(sets, rows, precision)
     outside = np.flatnonzero(amounts > tol)
     if len(outside) == 0:
         return
@@ -106,7 +153,9 @@ def require_inside(
     raise OutsideSetError(f"{name} lies outside the set: {cause}{others}; {remedy}", row=row)
 
 
-def violations(sets: ConvexSet | SetBatch, points: Floats, precision: float = EPSILON) -> Floats:
+def largest_excess(
+    sets: ConvexSet | SetBatch, points: Floats, precision: float = EPSILON
+) -> Floats:
     """Return each flat point's largest violation, beyond the rounding of numbers this precise."""
     amounts: Floats = run(MEMBERSHIP, sets, _Points(points, precision))
     return amounts

@@ -1,8 +1,9 @@
 """The projection oracle."""
 
 import math
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from numbers import Real
 from typing import Any, Literal, NamedTuple, overload
 
@@ -16,6 +17,7 @@ from polyproj.core.geometry import GEOMETRIES, Geometry, check_geometry
 from polyproj.core.lazy import is_lazy, refuse_options
 from polyproj.oracles.plan import Method, Names, plan, run
 from polyproj.oracles.projection_methods import METHOD_NAMES, PROJECTION, Projections
+from polyproj.oracles.rules import multipliers_by_rule
 from polyproj.sets.base import ConvexSet
 from polyproj.sets.batch import SetBatch, Sets, by_partition, read_sets
 from polyproj.solvers.problem import Problem
@@ -46,6 +48,28 @@ class ProjectionInfo:
     method: NDArray[np.str_]
     residual: Floats
     _states: dict[_Origin, dict[Any, Any]] = field(repr=False)
+    _find_multipliers: Callable[[], dict[str, Any]] = field(default=dict, repr=False)
+
+    @cached_property
+    def multipliers(self) -> dict[str, Any]:
+        """The Lagrange multipliers of a declared set: an array (..., *rule.shape) by rule name.
+
+        An inequality's is what the objective gains per unit by which it is loosened, so 0 or
+        more. That of an equality or of `between` is the gain per unit by which its limits rise.
+        A logical rule has the sum over its constraints. The rules of a list are stacked, or
+        flattened if their shapes differ. Where rules are redundant, this is one valid choice.
+
+        They cost one more projection, when first read, whichever method found the points.
+
+        Examples
+        --------
+        >>> import polyproj as pp
+        >>> u = pp.real(2)
+        >>> both = pp.Polytope(u, {"total": u.sum() <= 1, "order": u[0] >= u[1]})
+        >>> pp.project(both, [[2.0, 1.0]], return_info=True)[1].multipliers
+        {'total': array([1.]), 'order': array([0.])}
+        """
+        return self._find_multipliers()
 
 
 class Solution(NamedTuple):
@@ -147,6 +171,7 @@ def project(  # type: ignore[misc]
     if tol is not None or solver is not None or method != "auto":
         tol, solver = _check_options(method, tol, solver)
     states: dict[_Origin, dict[Any, Any]] = {}
+    asked: list[tuple[SetBatch, Batch]] = []
 
     def on_one_shape(sets: SetBatch, scores: ArrayLike) -> Any:
         batch = sets.read(scores, "scores", "masks")
@@ -159,7 +184,10 @@ def project(  # type: ignore[misc]
         with batch.reporting_positions():
             points, residual, methods = run(PROJECTION, sets, problem, geometry, _AMONG[method])
         points, shape = _restored(batch, points, geometry), batch.batch_shape
-        return (points, methods.reshape(shape), residual.reshape(shape)) if return_info else points
+        if not return_info:
+            return points
+        asked.append((sets, replace(batch, rows=batch.rows.copy())))
+        return points, methods.reshape(shape), residual.reshape(shape)
 
     with thread_limit(n_jobs):
         found = sets.by_shape(on_one_shape, scores=scores)
@@ -167,7 +195,9 @@ def project(  # type: ignore[misc]
         return found  # type: ignore[no-any-return]
     points, methods, residual = found
     names = _METHOD_NAMES[methods.ravel()].reshape(methods.shape)
-    return points, ProjectionInfo(names, residual, states)
+    return points, ProjectionInfo(
+        names, residual, states, partial(multipliers_by_rule, sets, asked, geometry)
+    )
 
 
 def project_flat(

@@ -1,6 +1,7 @@
 """A system's rows as the compiled solver wants them: normalised, distinct, and well ordered."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -19,6 +20,23 @@ _FEW_ROWS = 8
 _MAX_PATTERN_ENTRIES = 5_000_000
 
 
+class Origins(NamedTuple):
+    """What the declared variables and constraints have become.
+
+    Attributes
+    ----------
+    units : ndarray of shape (n_columns,)
+        A declared variable is this times the presolved one.
+    places, scales : ndarray of shape (n_rows,)
+        A declared constraint is its scale times what stands at its place: among the variables,
+        then the presolved constraints, and then one place for all that were dropped.
+    """
+
+    units: Floats
+    places: Ints
+    scales: Floats
+
+
 @dataclass(frozen=True)
 class Presolved:
     """Rows with two entries or more. The others have become bounds.
@@ -32,12 +50,14 @@ class Presolved:
         Each array has a row for each set that shares the matrix.
     consistent : ndarray of bool
         For each set: false if a row without variables, or a pair of limits, cannot hold.
+    origins : Origins
     """
 
     rows: sparse.csr_array
     solver: NewtonSolver
     limits: Limits
     consistent: Bools
+    origins: Origins
 
 
 @per_set
@@ -50,6 +70,7 @@ def presolve_limits(
     system: LinearSystem, lower: Floats, upper: Floats, row_lower: Floats, row_upper: Floats
 ) -> Presolved:
     """Presolve the system's matrix once, for each row of these limits in place of its own."""
+    units = np.ones(system.n_columns)
     if system.has_auxiliary:
         units = auxiliary_units(system)
         system, lower, upper = in_units(system, units), lower / units, upper / units
@@ -75,11 +96,21 @@ def presolve_limits(
     rows, row_lower, row_upper = rows[kept], row_lower.take(kept, 1), row_upper.take(kept, 1)
     consistent = holds.all(axis=1) & _close_up(lower, upper) & _close_up(row_lower, row_upper)
     if system.has_auxiliary:
-        units = np.where(np.arange(system.n_columns) < system.size, 1.0, AUXILIARY_UNIT)
-        rows, lower, upper = _scaled(rows, units), lower / units, upper / units
-    return Presolved(
-        rows, NewtonSolver(rows), Limits(lower, upper, row_lower, row_upper), consistent
+        large = np.where(np.arange(system.n_columns) < system.size, 1.0, AUXILIARY_UNIT)
+        rows, lower, upper, units = (
+            _scaled(rows, large),
+            lower / large,
+            upper / large,
+            units * large,
+        )
+        divisors[single] *= large[columns]
+    places = np.full(system.n_rows, system.n_columns + len(kept))
+    places[kept], places[single] = system.n_columns + np.arange(len(kept)), columns
+    limits, origins = (
+        Limits(lower, upper, row_lower, row_upper),
+        Origins(units, places[twin], divisors),
     )
+    return Presolved(rows, NewtonSolver(rows), limits, consistent, origins)
 
 
 def _scaled(rows: sparse.csr_array, units: Floats) -> sparse.csr_array:

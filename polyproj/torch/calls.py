@@ -113,12 +113,20 @@ class _Call(torch.autograd.Function):
 vars(_Call.forward)["__signature__"] = inspect.signature(_Call.forward)
 
 
+def is_transformed(tensor: Tensor) -> bool:
+    """Tell whether `torch.func` or forward-mode differentiation follows a tensor."""
+    return torch.func.debug_unwrap(tensor) is not tensor or unpack_dual(tensor).tangent is not None
+
+
+def follows_values(convex_set: Any) -> bool:
+    """Tell whether PyTorch follows a value that was given to the parameters of these sets."""
+    tensors = (each for each in frameworks.values_in(convex_set) if isinstance(each, Tensor))
+    return any((x.requires_grad and torch.is_grad_enabled()) or is_transformed(x) for x in tensors)
+
+
 def _multiply(operation: Projector | Multiplier, *tensors: Tensor) -> Tensor:
     """Multiply by the Jacobian; bypass autograd where nothing differentiates the product."""
-    watched = torch.is_grad_enabled() or any(
-        torch.func.debug_unwrap(each) is not each or unpack_dual(each).tangent is not None
-        for each in (tensors[0], tensors[-1])
-    )
+    watched = torch.is_grad_enabled() or any(map(is_transformed, (tensors[0], tensors[-1])))
     multiplier = Multiplier(operation.set, operation.geometry)
     return (_Call.apply if watched else run)(multiplier, *tensors)[0]
 

@@ -8,11 +8,11 @@ from torch import Tensor, nn
 import polyproj as pp
 from polyproj.core.arrays import as_numbers
 from polyproj.core.errors import InputError
-from polyproj.frameworks import Evaluator, FrameworkLoss
+from polyproj.frameworks import NO_VALUE_GRADIENT, Evaluator, FrameworkLoss
 from polyproj.losses.base import SurrogateLoss
 from polyproj.losses.classes import by_name
 from polyproj.sets.batch import SetList, Sets
-from polyproj.torch.calls import call, widened
+from polyproj.torch.calls import call, follows_values, widened
 
 Reduction = Literal["mean", "sum", "none"]
 
@@ -26,6 +26,8 @@ class _Loss(FrameworkLoss, nn.Module):
         if reduction not in ("mean", "sum", "none"):
             raise InputError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
         super().__init__(convex_set, *arguments, **options)
+        if follows_values(self.loss.set):
+            raise InputError(NO_VALUE_GRADIENT)
         self.reduction = reduction
 
     def forward(self, scores: Tensor | list[Tensor], Y: Any) -> Tensor:

@@ -6,11 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from polyproj import frameworks
+from polyproj.core.errors import InputError
 from polyproj.core.geometry import Geometry, check_geometry
-from polyproj.frameworks import Projector, map_lists
+from polyproj.frameworks import Projector, WithValues, map_lists
 from polyproj.sets.base import ConvexSet
 from polyproj.sets.batch import SetList, Sets, read_sets
-from polyproj.torch.calls import call, widened
+from polyproj.torch.calls import call, follows_values, widened
 
 
 def project(
@@ -29,6 +31,7 @@ def project(
     Parameters
     ----------
     convex_set : ConvexSet, or a list of them with one per example
+        From `Polytope.given`, the projection is differentiable in the tensors that it was given.
     scores : Tensor of shape (..., *set.shape), or a list with a tensor per set
         A score of -inf fixes that entry at 0, and gets a gradient of 0.
     geometry, method, tol, solver, n_jobs
@@ -48,12 +51,14 @@ def project(
     tensor([ 0.5000, -0.5000,  0.0000])
     """
     options = geometry, method, tol, solver, n_jobs
-    if isinstance(convex_set, ConvexSet):
+    if isinstance(convex_set, ConvexSet) and getattr(convex_set, "_given", None) is None:
         return _project(convex_set, scores, options)
     return _project_on_list(convex_set, scores, options)
 
 
-def _project(convex_set: ConvexSet | SetList, scores: Tensor, options: tuple[Any, ...]) -> Tensor:
+def _project(
+    convex_set: ConvexSet | SetList | WithValues, scores: Tensor, options: tuple[Any, ...]
+) -> Tensor:
     wide, dtype = widened(scores)
     return call(Projector, (convex_set, *options), wide).to(dtype)
 
@@ -61,9 +66,24 @@ def _project(convex_set: ConvexSet | SetList, scores: Tensor, options: tuple[Any
 @torch.compiler.disable  # New sets for each batch would each need a graph.
 def _project_on_list(sets: Any, scores: Any, options: tuple[Any, ...]) -> Any:
     sets = read_sets(sets).given
-    if not isinstance(scores, list | tuple):
-        return _project(sets, scores, options)
-    return map_lists(partial(_project, options=options), sets, torch.stack, scores=scores)
+    function = partial(_project_with_values if follows_values(sets) else _project, options=options)
+    if not (isinstance(scores, list | tuple) and isinstance(sets, SetList)):
+        return function(sets, scores)
+    return map_lists(function, sets, torch.stack, scores=scores)
+
+
+def _project_with_values(sets: Any, scores: Tensor, options: tuple[Any, ...]) -> Tensor:
+    if (given := frameworks.given_of(sets)) is None:
+        raise InputError(frameworks.NO_VALUE_GRADIENT)
+    wide, dtype = widened(scores)
+    batch_shape = frameworks.batch_shape(sets, tuple(wide.shape))
+    common = wide.dtype if given.is_single else torch.float64
+    values = given.side_by_side(
+        torch, lambda value: torch.as_tensor(value).cpu().to(common), batch_shape
+    )
+    both = torch.cat([wide.cpu().to(common).reshape(*batch_shape, sets.size), values], -1)
+    points = _project(WithValues.of(given, is_single=False), both, options)
+    return points[..., : sets.size].reshape(wide.shape).to(dtype).to(wide.device)
 
 
 class Projection(nn.Module):

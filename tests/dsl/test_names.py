@@ -59,7 +59,7 @@ def test_any_names_are_found_aligned_and_saved(axis, tmp_path):
         (slice(None), "2026-03-03"),
         ([20, 30], [DAYS[2], DAYS[0]]),
         (slice(10, 20), slice(None, "2026-03-03")),
-        (slice(20, 30, -1), DAYS.dayofweek > 0),
+        (slice(20, 30, -1), DAYS[0] < DAYS),
         pd.Series({20: True, 10: False, 30: True}),
     ],
 )

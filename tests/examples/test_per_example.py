@@ -32,3 +32,13 @@ def test_shifts(capsys):
     _, (reals, cube, declared) = table_of("shifts.py", capsys, ALPHA=0.1)
     assert reals[2] == cube[2] == declared[2] == 100
     assert declared[1] > max(reals[1], cube[1]) > 60
+
+
+def test_demand(capsys):
+    pytest.importorskip("torch", reason="needs the torch extra")
+    main = runpy.run_path(str(EXAMPLES / "demand.py"))["main"]
+    main.__globals__.update(EPOCHS=3)
+    main()
+    plain, _, through = (line.split()[-3:] for line in capsys.readouterr().out.splitlines()[-3:])
+    assert through[1:] == ["0.0000", "100%"] != plain[1:]
+    assert float(through[0]) < 0.1  # Equal shares are off by 0.4.

@@ -10,7 +10,16 @@ import pytest
 from numpy.testing import assert_allclose
 
 import polyproj as pp
-from tests.frameworks.cases import LOSSES, PROJECTIONS, RAGGED, SAME_SHAPE, SETS, examples
+from tests.frameworks.cases import (
+    LOSSES,
+    PROJECTIONS,
+    RAGGED,
+    SAME_SHAPE,
+    SETS,
+    examples,
+    scores_and_values,
+    with_parameters,
+)
 
 jax = pytest.importorskip("jax", reason="needs the jax extra")
 jnp = jax.numpy
@@ -150,3 +159,35 @@ def test_gradients_inside_shard_map():
     flags = {"XLA_FLAGS": "--xla_force_host_platform_device_count=2", "JAX_PLATFORMS": "cpu"}
     command = [sys.executable, "-m", "tests.frameworks.sharded"]
     subprocess.run(command, env=os.environ | flags, cwd=Path(__file__).parents[2], check=True)
+
+
+@pytest.mark.usefixtures("x64")
+@pytest.mark.parametrize("geometry", ["euclidean", "kl"])
+def test_check_grads_in_traced_parameters(geometry, rng):
+    declared, inputs = with_parameters("plain"), scores_and_values(rng)
+
+    def project(scores, total, most):
+        sets = declared.given(total=total, most=most)
+        return ppj.project(sets, scores, geometry=geometry, tol=1e-11)
+
+    check_grads(jax.jit(project), inputs, order=1)
+    assert_allclose(jax.vmap(project)(*inputs), project(*inputs), atol=1e-9)
+
+
+@pytest.mark.parametrize(("name", "arguments"), LOSSES)
+def test_losses_take_traced_parameters(name, arguments, rng):
+    y, room = pp.binary(3), np.array([1, 3, 5])
+    declared = pp.Polytope(y, y @ [1, 2, 3] <= pp.parameter("room"))
+    scores, Y = rng.normal(size=(3, 3)), pp.argmax(declared.given(room=room), np.ones((3, 3)))
+
+    def loss(scores, room):
+        return getattr(ppj, name)(declared.given(room=room), *arguments)(scores, Y).sum()
+
+    values, gradients = getattr(pp, name)(declared.given(room=room), *arguments).value_and_grad(
+        scores, Y
+    )
+    found = jax.jit(jax.value_and_grad(loss))(scores, room)
+    assert_allclose(found[0], values.sum(), atol=1e-5)
+    assert_allclose(found[1], gradients, atol=1e-5)
+    with pytest.raises(pp.InputError, match="stop their gradient"):
+        jax.grad(loss, 1)(scores, 1.0 * room)

@@ -8,7 +8,16 @@ import pytest
 from numpy.testing import assert_allclose
 
 import polyproj as pp
-from tests.frameworks.cases import LOSSES, PROJECTIONS, RAGGED, SAME_SHAPE, SETS, examples
+from tests.frameworks.cases import (
+    LOSSES,
+    PROJECTIONS,
+    RAGGED,
+    SAME_SHAPE,
+    SETS,
+    examples,
+    scores_and_values,
+    with_parameters,
+)
 
 torch = pytest.importorskip("torch", reason="needs the torch extra")
 ppt = pytest.importorskip("polyproj.torch")
@@ -312,3 +321,38 @@ def test_numpy_losses_take_tensors_to_their_own_rounding(dtype, rng):
     assert_close(values, ppt.CRFLoss(pp.Simplex(7), reduction="none")(scores, Y.detach()))
     expected = cross_entropy(scores, Y.double(), reduction="none")
     assert_close(values, expected, rtol=0, atol=10 * torch.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("geometry", ["euclidean", "kl", "logistic"])
+@pytest.mark.parametrize("kind", ["plain", "auxiliary", "condition", "dependent"])
+def test_gradcheck_in_parameters(kind, geometry, rng):
+    declared = with_parameters(kind)
+
+    def project(scores, total, most):
+        sets = declared.given(total=total, most=most)
+        return ppt.project(sets, scores, geometry=geometry, tol=1e-11)
+
+    inputs = [*map(leaf, scores_and_values(rng))]
+    assert torch.autograd.gradcheck(project, inputs, check_forward_ad=True, fast_mode=True)
+
+
+def test_values_may_be_shared_mapped_or_in_float32(rng):
+    declared = with_parameters("dependent")
+    scores, total, most = map(leaf, scores_and_values(rng))
+
+    def first(scores, total, most):
+        return ppt.project(declared.given(total=total, most=most), scores)[..., 0, 0].sum()
+
+    assert torch.autograd.gradcheck(first, (scores, total[0], most[0]))
+    expected = torch.autograd.grad(first(scores, total, most), most)[0]
+    assert_close(torch.vmap(torch.func.grad(first, 2))(scores, total, most), expected)
+    short = torch.func.grad(first, 2)(scores.float(), total.float(), most.float())
+    assert_close(short, expected.float())
+
+
+def test_values_never_lose_their_gradient_silently(rng):
+    scores, total, most = map(leaf, scores_and_values(rng))
+    batch = with_parameters("plain").given(total=total, most=most)
+    for call in (lambda: ppt.ProjectionLoss(batch), lambda: ppt.project(list(batch), scores)):
+        with pytest.raises(pp.InputError, match="detach the values"):
+            call()

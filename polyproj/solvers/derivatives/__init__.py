@@ -6,4 +6,5 @@ With D the inverse Hessian of Ω at u, J·v is the direction x within that face 
     compiled    linear constraints: one compiled solve on the tight ones
     lifted      the examples that it leaves, in dense algebra
     probing     sets known only by their argmax
+    in_limits   the derivative in the right-hand sides, not in the scores
 """

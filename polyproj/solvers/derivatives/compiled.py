@@ -25,7 +25,7 @@ def multiply(domain: Presolved, limits: Limits, at: Projected) -> tuple[Floats, 
     link = link_of(at.geometry, size)
     if size == domain.rows.shape[1]:
         return domain.solver.multiply(limits, link, *at[:4])
-    solved, face, is_found = _lifted_face(domain, limits, at)
+    solved, face, is_found = lifted_face(domain, limits, at)
     vectors, zeros = np.zeros((2, *solved.points.shape))
     vectors[:, :size] = at.vectors
     for _ in range(proximal.MAX_ROUNDS):
@@ -38,7 +38,7 @@ def multiply(domain: Presolved, limits: Limits, at: Projected) -> tuple[Floats, 
     return out[:, :size], is_found & is_settled & ~goes_on
 
 
-def _lifted_face(domain: Presolved, limits: Limits, at: Projected) -> tuple[Solved, Limits, Bools]:
+def lifted_face(domain: Presolved, limits: Limits, at: Projected) -> tuple[Solved, Limits, Bools]:
     """Return the projections with auxiliary values, and limits that are tight on the face alone."""
     size, regularizer = at.points.shape[1], GEOMETRIES[at.geometry]
     problem = Problem(at.scores.astype(np.float64), at.geometry, True, {}, {})

@@ -52,3 +52,31 @@ def least_miss(system: LinearSystem, *, integer: bool = False, deadline: float =
         raise SolverError("HiGHS found no point within the bounds: bring them closer together")
     holding = rows if found.prices is None else rows[found.prices != 0]
     return Miss(found.x[:-1], float(found.x[-1]), np.unique(holding))
+
+
+def least_total_miss(system: LinearSystem, point: Floats, runs: Ints, costs: Floats) -> Floats:
+    """Return the auxiliary values that minimise Σ cost × the largest miss in each run of rows.
+
+    They are whole where they were declared so, if the point is.
+    """
+    size, auxiliary = system.size, system.matrix[:, system.size :]
+    activity = np.tile(system.matrix[:, :size] @ point, 2) * np.repeat([1, -1], system.n_rows)
+    limits = np.concatenate([system.row_upper, -system.row_lower]) - activity
+    sides = np.flatnonzero(np.isfinite(limits) & np.tile(np.diff(auxiliary.indptr) > 0, 2))
+    give = -sparse.eye_array(len(costs), format="csr")[np.tile(runs, 2)[sides]]
+    matrix = sparse.vstack([auxiliary, -auxiliary], format="csr")[sides]
+    elastic = replace(
+        system,
+        matrix=sparse.hstack([matrix, give], format="csr"),
+        row_lower=np.full(len(sides), -np.inf),
+        row_upper=limits[sides],
+        lower=np.pad(system.lower[size:], (0, len(costs))),
+        upper=np.pad(system.upper[size:], (0, len(costs)), constant_values=np.inf),
+        integer=np.pad(system.integer[size:], (0, len(costs))),
+    )
+    is_whole = bool((point == np.rint(point))[system.integer[:size]].all())
+    gains, box = np.pad(-costs, (auxiliary.shape[1], 0)), (elastic.lower, elastic.upper)
+    found = Model(elastic).run(gains, *box, integer=is_whole and bool(elastic.integer.any()))
+    if found is None:
+        raise SolverError("an auxiliary variable has no value within its bounds: widen them")
+    return np.where(elastic.integer & is_whole, np.rint(found.x), found.x)[: auxiliary.shape[1]]

@@ -1,0 +1,210 @@
+"""Answers in terms of the user's rules: how far each is broken, and how hard each binds."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from polyproj.core.arrays import Batch, Floats, Ints
+from polyproj.core.chunks import small_chunks
+from polyproj.core.errors import InputError, reporting_examples
+from polyproj.core.examples import by_label, join
+from polyproj.core.geometry import Geometry
+from polyproj.core.lazy import refuse_lazy
+from polyproj.core.limits import Limits
+from polyproj.dsl.declaration import Declaration
+from polyproj.dsl.labels import Span
+from polyproj.dsl.rounding import sum_precision
+from polyproj.dsl.system import LinearSystem
+from polyproj.oracles.projection_methods import domain_and_limits
+from polyproj.sets.base import ConvexSet
+from polyproj.sets.batch import Group, SetBatch, SetFamily, SetList, Sets, read_sets
+from polyproj.sets.hull import outputs_owner
+from polyproj.solvers.linear.checks import coefficient_range, with_limits
+from polyproj.solvers.multipliers import multipliers
+from polyproj.solvers.problem import Problem
+
+Parts = Sequence[tuple[SetBatch, Batch]]  # What `by_shape` hands out: one for each shape.
+_TOL = 1e-8
+_DEFINITION_COST = 1e6  # An auxiliary variable must mean what it stands for, if it can at all.
+
+
+def violations(convex_set: Sets, /, y: ArrayLike) -> dict[str, Any]:
+    """Tell how far points break each rule of a declared set.
+
+    Entries may be fractional: `is_output` also checks that they are whole.
+
+    Parameters
+    ----------
+    convex_set : Polytope, Product of them, or a set for each example
+    y : array_like of shape (..., *set.shape)
+
+    Returns
+    -------
+    dict
+        For each rule's name, an array in the batch's shape: the most by which an entry of the
+        rule is missed, in its own units, or 0. A rule without a name is "constraint 3", by its
+        first constraint. The key "bounds" is added only if a point leaves its variable's bounds.
+        Auxiliary variables take the values that break the rules least in total.
+
+    Examples
+    --------
+    >>> import polyproj as pp
+    >>> y = pp.binary(3)
+    >>> bags = pp.Polytope(y, {"fits": y @ [1, 2, 3] <= 4, "not both": ~(y[0] & y[1])})
+    >>> pp.violations(bags, [[1, 1, 1], [1, 0, 1]])
+    {'fits': array([2., 0.]), 'not both': array([1., 0.])}
+    """
+    refuse_lazy(y, "y", "pass one partition at a time, or .compute() it")
+    sets = read_sets(outputs_owner(convex_set) if isinstance(convex_set, ConvexSet) else convex_set)
+    parts: list[tuple[SetBatch, Batch]] = []
+    sets.by_shape(lambda own, y: parts.append((own, own.read(y, "y"))), y=y)
+    return _by_rule(sets, parts, _violations)
+
+
+def multipliers_by_rule(sets: SetBatch, parts: Parts, geometry: Geometry) -> dict[str, Any]:
+    """Return `ProjectionInfo.multipliers` for these scores."""
+    return _by_rule(sets, parts, partial(_multipliers, geometry))
+
+
+def _by_rule(
+    sets: SetBatch, parts: Parts, function: Callable[[Group, Declaration, Batch], dict[str, Floats]]
+) -> dict[str, Any]:
+    """Join the dicts of groups of examples. A rule that an example's set lacks gets zeros."""
+    places = [*sets.examples_by_shape.values()] if isinstance(sets, SetList) and len(sets) else []
+    groups, results = [], []
+    for number, (own, batch) in enumerate(parts):
+        among = places[number] if sets.is_ragged and places else np.arange(len(batch.rows))
+        for group, declaration in _with_declarations(own):
+            groups.append(among[group.examples])
+            with batch.reporting_positions(), reporting_examples(groups[-1]):
+                rows = batch.rows[group.examples]
+                results.append(function(group, declaration, replace(batch, rows=rows)))
+    joined = {}
+    for name, like in {name: x for result in results for name, x in result.items()}.items():
+        zeros = (np.zeros((len(examples), *like.shape[1:])) for examples in groups)
+        found = join(groups, [x.get(name, zero) for x, zero in zip(results, zeros, strict=True)])
+        if not isinstance(sets, SetList):
+            found = found.reshape(parts[0][1].batch_shape + like.shape[1:])[()]
+        joined[name] = found
+    return joined
+
+
+def _with_declarations(sets: SetBatch) -> Iterator[tuple[Group, Declaration]]:
+    """Yield the groups. Those of a list are split where equal constraints have other names."""
+    for group in sets.groups:
+        if isinstance(sets, SetFamily) or not (isinstance(sets, SetList) and len(sets)):
+            yield group, _declaration(group.template)
+            continue
+        declarations = [_declaration(sets[example]) for example in group.examples.tolist()]
+        kinds: dict[Any, int] = {}
+        layouts = (tuple(span[:4] for span in each.labels.rows) for each in declarations)
+        for alike in by_label(np.array([kinds.setdefault(x, len(kinds)) for x in layouts])):
+            members = group.members and group.members._replace(numbers=group.members.numbers[alike])
+            yield Group(group.examples[alike], group.template, members), declarations[alike[0]]
+
+
+def _declaration(convex_set: ConvexSet) -> Declaration:
+    declaration: Declaration | None = getattr(convex_set, "_declaration", None)
+    if declaration is None:
+        raise InputError(
+            f"this {convex_set._kind.__name__} has no rules to answer in terms of: "
+            "declare it as a Polytope"
+        )
+    return declaration.closed()
+
+
+def _rules(declaration: Declaration) -> dict[str, list[Span]]:
+    """Return the runs of constraints under each name, with the definitions that follow them."""
+    rules: dict[str, list[Span]] = {}
+    name = ""
+    for span in declaration.labels.rows:
+        if span.name is not None or not span.is_definition:
+            name = f"constraint {span.start}" if span.name is None else span.name
+        rules.setdefault(name, []).append(span)
+    return rules
+
+
+def _declared_limits(group: Group, system: LinearSystem) -> Limits:
+    """Return the limits of a group's examples, before any presolving."""
+    return group.members.limits if group.members else Limits._make(x[None] for x in system.limits)
+
+
+def _multipliers(
+    geometry: Geometry, group: Group, declaration: Declaration, batch: Batch
+) -> dict[str, Floats]:
+    n, system = len(batch.rows), group.template._require_system()
+    found = np.zeros((n, system.n_rows))
+    if found.size:
+        presolved = domain_and_limits(group.template, geometry, n, group.members)
+        problem = Problem(batch.rows, geometry, batch.masked, {}, {})
+        found = multipliers(system, _declared_limits(group, system), *presolved, problem)
+        found = np.where(system.row_upper == np.inf, np.abs(found), found)
+    by_name = {}
+    for name, spans in _rules(declaration).items():
+        own = [_by_entry(found[:, x.range], x) for x in spans if not x.is_definition]
+        if len(own) == 1 and not spans[0].place:
+            by_name[name] = own[0]
+        elif len({each.shape for each in own}) == 1:
+            by_name[name] = np.stack(own, axis=1)
+        elif own:
+            by_name[name] = np.hstack([x.reshape(n, math.prod(x.shape[1:])) for x in own])
+    return by_name
+
+
+def _by_entry(found: Floats, span: Span) -> Floats:
+    """Give multipliers the rule's shape. An entry with several constraints gets their sum."""
+    if span.entries is not None:
+        sums = np.zeros((len(found), math.prod(span.shape)))
+        np.add.at(sums.T, span.entries, np.abs(found).T)
+        found = sums
+    return found.reshape(len(found), *span.shape)
+
+
+def _violations(group: Group, declaration: Declaration, batch: Batch) -> dict[str, Floats]:
+    system, rules = group.template._require_system(), _rules(declaration)
+    points, limits, size = batch.rows, _declared_limits(group, system), system.size
+    # Each rule has two runs of constraints: its own, and the definitions of its variables.
+    runs = np.zeros(system.n_rows, np.int64)
+    for number, spans in enumerate(rules.values()):
+        for span in spans:
+            runs[span.range] = 2 * number + span.is_definition
+    precision = float(np.finfo(batch.dtype).eps)
+    amounts = np.zeros((len(rules), len(points)))
+    for chunk in small_chunks(len(points), system.n_rows + system.n_columns):
+        own = limits.take(chunk)
+        whole = _completed(system, own, points[chunk], runs)
+        activity = whole @ system.matrix.T
+        missed = np.maximum(own.row_lower - activity, activity - own.row_upper)
+        rounding = sum_precision(precision, np.diff(system.matrix.indptr))
+        allowed = _TOL * coefficient_range(system)[0] + rounding * (
+            abs(whole) @ abs(system.matrix).T
+        )
+        np.maximum.at(amounts[:, chunk], runs // 2, np.where(missed > allowed, missed, 0.0).T)
+    found = dict(zip(rules, amounts, strict=True))
+    beyond = np.maximum(limits.lower[:, :size] - points, points - limits.upper[:, :size])
+    beyond = np.where(beyond > _TOL + precision * np.abs(points), beyond, 0.0)
+    if beyond.any():
+        found["bounds"] = np.maximum(found.get("bounds", 0.0), beyond.max(axis=1))
+    return found
+
+
+def _completed(system: LinearSystem, limits: Limits, points: Floats, runs: Ints) -> Floats:
+    """Return the points with the auxiliary values that break the rules least."""
+    if not system.has_auxiliary:
+        return points
+    from polyproj.solvers.linear.elastic import least_total_miss
+
+    costs = np.where(np.arange(runs.max(initial=0) + 1) % 2, _DEFINITION_COST, 1.0)
+    known: dict[bytes, Floats] = {}
+    whole = np.empty((len(points), system.n_columns))
+    for example, point in enumerate(points):
+        own = limits.take(example)
+        if (key := np.concatenate([point, *own]).tobytes()) not in known:
+            known[key] = least_total_miss(with_limits(system, own), point, runs, costs)
+        whole[example] = np.concatenate([point, known[key]])
+    return whole
