@@ -21,7 +21,7 @@ import polyproj as pp
 
 N_ROWS = 500
 ACCURATE = 1e-5
-TARGETS = {"CVXPY": 100, "DAQP or Moreau": 10, "warm": 3}
+FAMILIES = ("CVXPY", "DAQP or Moreau", "warm")
 
 
 def peers(system, geometry):
@@ -71,21 +71,21 @@ def main():
     use_one_thread()
     print(describe_machine())
     columns = {"set": "<24", "geometry": "<9", "scale": ">5", "cold": ">9"}
-    table = Table(columns | {f"{family}: ratio, time, error": "<36" for family in TARGETS})
+    table = Table(columns | {f"{family}: ratio, time, error": "<36" for family in FAMILIES})
     ratios = defaultdict(list)
     for name in filter(lambda name: arguments.only in name, WORKLOADS):
         declared = WORKLOADS[name]()
         for geometry, scale in [(g, s) for g in ("euclidean", "kl") for s in (1, 30)]:
             cold, best = measure(declared, geometry, scale, arguments.seconds)
-            cells = dict.fromkeys(TARGETS, "")
+            cells = dict.fromkeys(FAMILIES, "")
             for family, (peer, seconds, error) in best.items():
                 ratio = cold / seconds if family == "warm" else seconds / cold
                 ratios[family].append(ratio)
                 cells[family] = f"{ratio:6.1f}× {format_seconds(seconds):>9} {error:.0e} {peer}"
             table.add(name, geometry, scale, format_seconds(cold), *cells.values())
-    for family, target in TARGETS.items():
+    for family in FAMILIES:
         mean, least = np.exp(np.log(ratios[family]).mean()), min(ratios[family])
-        print(f"{family}: geometric mean {mean:.1f}× (target {target}×), least {least:.1f}×")
+        print(f"{family}: geometric mean {mean:.1f}×, least {least:.1f}×")
 
 
 if __name__ == "__main__":

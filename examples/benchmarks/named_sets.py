@@ -5,8 +5,7 @@
 
 Scores are standard normal, in float64. polyproj is timed through `project`, input checks included.
 "violation" is the largest error in a constraint, "distance" the largest difference from the
-specialised answer, and "ratio" a method's time over the specialised one. The target of the peers
-stands beside the fastest of them.
+specialised answer, and "ratio" a method's time over the specialised one.
 """
 
 import argparse
@@ -30,7 +29,6 @@ COLUMNS = {
     "violation": ">9",
     "distance": ">8",
     "ratio": ">9",
-    "target": "<",
 }
 
 
@@ -39,47 +37,40 @@ class Case:
     convex_set: pp.ConvexSet
     geometry: str = "euclidean"
     peers: list = field(default_factory=list)
-    target: float | None = None
     tol: float | None = None
 
 
-def both_geometries(convex_set, *euclidean_peers_and_target):
-    return [Case(convex_set, "euclidean", *euclidean_peers_and_target), Case(convex_set, "kl")]
-
-
-def isotonic_target(d):
-    return 5 if d <= 100 else 2
+def both_geometries(convex_set, euclidean_peers=()):
+    return [Case(convex_set, "euclidean", euclidean_peers), Case(convex_set, "kl")]
 
 
 def budget_cases(d):
     total = max(2, d // 10)  # JAXopt's box section is an equality.
-    return both_geometries(pp.Budget(d, lower=total, upper=total), peers.budget(d, total), 10)
+    return both_geometries(pp.Budget(d, lower=total, upper=total), peers.budget(d, total))
 
 
 def permutahedron_cases(d):
     weights = np.linspace(1, 0, d, endpoint=False)
     hull = pp.Permutahedron(weights)
-    return both_geometries(hull, peers.permutahedron(weights), isotonic_target(d))
+    return both_geometries(hull, peers.permutahedron(weights))
 
 
 def birkhoff_cases(m):
     smooth = peers.smooth_transport(m, SMOOTH_OT_RESIDUAL)
     return [
-        Case(pp.Birkhoff(m), "euclidean", smooth, 10, tol=SMOOTH_OT_RESIDUAL),
-        Case(pp.Birkhoff(m), "kl", peers.sinkhorn(m, 1e-9), 10),
+        Case(pp.Birkhoff(m), "euclidean", smooth, tol=SMOOTH_OT_RESIDUAL),
+        Case(pp.Birkhoff(m), "kl", peers.sinkhorn(m, 1e-9)),
     ]
 
 
 LENGTHS, SIDES = (10, 100, 1000), (5, 20, 100)
 SETS = {
     "cube": (LENGTHS, lambda d: both_geometries(pp.UnitCube(d))),
-    "simplex": (LENGTHS, lambda d: both_geometries(pp.Simplex(d), peers.simplex(), 5)),
+    "simplex": (LENGTHS, lambda d: both_geometries(pp.Simplex(d), peers.simplex())),
     "budget": (LENGTHS, budget_cases),
     "order-simplex": (
         LENGTHS,
-        lambda d: both_geometries(
-            pp.OrderSimplex(d + 1), peers.order_simplex(), isotonic_target(d)
-        ),
+        lambda d: both_geometries(pp.OrderSimplex(d + 1), peers.order_simplex()),
     ),
     "permutahedron": (LENGTHS, permutahedron_cases),
     "row-stochastic": (SIDES, lambda m: both_geometries(pp.RowStochastic(m))),
@@ -106,10 +97,10 @@ def violation(convex_set, points):
 
 
 def general_methods(convex_set):
-    """Return the general methods that can take the set, each with its target."""
+    """Return the general methods that can take the set."""
     if isinstance(convex_set, pp.Permutahedron):
-        return {"cvxpy": None} if convex_set.size <= LARGEST_CONIC_PERMUTAHEDRON else {}
-    return {"polyhedral": 1, "cvxpy": None}
+        return ["cvxpy"] if convex_set.size <= LARGEST_CONIC_PERMUTAHEDRON else []
+    return ["polyhedral", "cvxpy"]
 
 
 def run(case, label, table, scale, seconds):
@@ -120,22 +111,19 @@ def run(case, label, table, scale, seconds):
     reference = project(scores, method="specialized")
     ours = time_per_row(partial(project, method="specialized"), scores, seconds)
 
-    def report(name, timing, target=None):
+    def report(name, timing):
         points, ratio = timing.answers, timing.seconds_per_row / ours.seconds_per_row
         errors = violation(convex_set, points), np.abs(points - reference[: len(points)]).max()
-        verdict = f"{target}×, {'met' if ratio >= target else 'MISSED'}" if target else ""
         time = format_seconds(timing.seconds_per_row)
-        cells = (time, *(f"{error:.0e}" for error in errors), f"{ratio:.1f}×", verdict)
+        cells = (time, *(f"{error:.0e}" for error in errors), f"{ratio:.1f}×")
         table.add(*((label, case.geometry) if timing is ours else ("", "")), name, *cells)
 
     report("specialized", ours)
-    timings = {p.name: time_per_row(p.solve, p.convert(scores), seconds) for p in case.peers}
-    for name, timing in timings.items():
-        fastest = timing.seconds_per_row == min(t.seconds_per_row for t in timings.values())
-        report(name, timing, case.target if fastest else None)
-    for method, target in general_methods(convex_set).items():
+    for peer in case.peers:
+        report(peer.name, time_per_row(peer.solve, peer.convert(scores), seconds))
+    for method in general_methods(convex_set):
         try:
-            report(method, time_per_row(partial(project, method=method), scores, seconds), target)
+            report(method, time_per_row(partial(project, method=method), scores, seconds))
         except pp.SolverError:
             table.add("", "", method, "failed")
 

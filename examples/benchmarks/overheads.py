@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
 
 import numpy as np
 from harness import Table, best_time, describe_machine, format_seconds
@@ -41,30 +42,39 @@ def first_use():
             table.add(name, *(format_seconds(float(output)) for output in runs))
 
 
-def calls_and_threads():
-    columns = {"set": "<28", "one in a batch": ">14", "extra if alone": ">14", "two threads": ">11"}
-    table = Table(columns)
-    named = {
-        "Simplex(100)": lambda: pp.Simplex(100),
-        "two blocks": lambda: pp.Product(pp.Simplex(10), pp.UnitCube(10)),
+def one_call():
+    """Time calls on sets so small that their arithmetic takes a few microseconds."""
+    y = pp.binary(6)
+    small = {
+        "Simplex(10)": pp.Simplex(10),
+        "declared": pp.Polytope(y, [y[0] <= y[1], y[1:].sum() <= 2]),
+        "two blocks": pp.Product(pp.Simplex(10), pp.UnitCube(10)),
     }
-    for name, build in (named | WORKLOADS).items():
-        table.add(name, *time_calls(build()))
+    table = Table({"set": "<28", "a call on one example": ">21"})
+    for name, convex_set in small.items():
+        scores = np.random.default_rng(0).normal(size=(200, *convex_set.shape))
+        one_by_one(convex_set, scores)
+        seconds = best_time(partial(one_by_one, convex_set, scores), 1.0)[0]
+        table.add(name, format_seconds(seconds / len(scores)))
 
 
-def time_calls(convex_set):
-    scores = np.random.default_rng(0).normal(size=(20_000, *convex_set.shape))
-    pp.project(convex_set, scores[0])
-    one, two = (
-        best_time(lambda n=n: pp.project(convex_set, scores, n_jobs=n), 1.0)[0] for n in (1, 2)
-    )
-    together = best_time(lambda: pp.project(convex_set, scores[:200], n_jobs=1), 0.2)[0]
-    alone = best_time(lambda: [pp.project(convex_set, row) for row in scores[:200]], 0.2)[0]
-    extra = (alone - together) / 200
-    return format_seconds(one / len(scores)), format_seconds(extra), f"{one / two:.2f}×"
+def one_by_one(convex_set, scores):
+    return [pp.project(convex_set, example) for example in scores]
+
+
+def threads():
+    table = Table({"set": "<28", "an example": ">10", "two threads": ">11"})
+    for name, build in ({"Simplex(100)": lambda: pp.Simplex(100)} | WORKLOADS).items():
+        convex_set = build()
+        scores = np.random.default_rng(0).normal(size=(20_000, *convex_set.shape))
+        one, two = (
+            best_time(partial(pp.project, convex_set, scores, n_jobs=n), 0.5)[0] for n in (1, 2)
+        )
+        table.add(name, format_seconds(one / len(scores)), f"{one / two:.2f}×")
 
 
 if __name__ == "__main__":
     print(describe_machine())
     first_use()
-    calls_and_threads()
+    one_call()
+    threads()

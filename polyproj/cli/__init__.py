@@ -13,11 +13,11 @@ from functools import partial
 from typing import Any, NoReturn
 
 from polyproj import __version__
-from polyproj.cli import comparing, demo, explaining
+from polyproj.cli import comparing, compiling, demo, explaining
 from polyproj.cli.output import as_json, write
 from polyproj.core.errors import PolyprojError
 
-_COMMANDS = (demo, explaining, comparing)
+_COMMANDS = (demo, explaining, comparing, compiling)
 _FAILED, _MISUSED = 1, 2
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # What a shell reports for SIGINT and SIGPIPE.
 

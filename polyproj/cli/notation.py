@@ -40,6 +40,12 @@ def named_set(name: str, text: str) -> "ConvexSet":
         raise InputError(f"cannot read '{name}:{text}': write {form_of(name)}") from None
 
 
+def small_set(name: str) -> "ConvexSet":
+    """Build some small set of this name."""
+    required = [each.name for each in _parameters(name) if each.default is each.empty]
+    return named_set(name, "0,1,0,2" if required == ["edges"] else ",".join("4" * len(required)))
+
+
 def _type(name: str) -> type:
     return named_type(name.replace("-", "_"))
 

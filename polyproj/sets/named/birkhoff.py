@@ -14,6 +14,7 @@ from polyproj.dsl.variables import Variable
 from polyproj.sets.base import Traits
 from polyproj.sets.naming import NamedPolytope
 from polyproj.sets.registry import Match, register_argmax, register_projection, register_recognizer
+from polyproj.sets.small import or_in_lock_step
 from polyproj.solvers.structure.canonical import Canonical
 from polyproj.solvers.structure.grids import grids_in
 from polyproj.solvers.transport import best_matchings, project_on_transport
@@ -59,8 +60,12 @@ def _project(
     return project_on_transport(scores, np.ones(2 * birkhoff.m), tol, state, kl)
 
 
-for geometry in ("euclidean", "kl"):
-    register_projection(Birkhoff, geometry, iterative=True)(partial(_project, kl=geometry == "kl"))
+register_projection(Birkhoff, iterative=True)(
+    or_in_lock_step(partial(_project, kl=False), "euclidean", mild=16**2, large=7**2)
+)
+register_projection(Birkhoff, "kl", iterative=True)(
+    or_in_lock_step(partial(_project, kl=True), "kl", mild=6**2, large=0)
+)
 
 
 @register_argmax(Birkhoff)

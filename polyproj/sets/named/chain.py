@@ -16,6 +16,7 @@ from polyproj.dsl.variables import Variable
 from polyproj.sets.base import Traits
 from polyproj.sets.naming import NamedPolytope
 from polyproj.sets.registry import register_argmax, register_marginals, register_projection
+from polyproj.sets.small import or_in_lock_step
 from polyproj.solvers.gibbs import Gibbs, require_some_output
 
 
@@ -144,8 +145,12 @@ def _project(
     return run_iterative(kernels.chain.project, chain._masked(scores), nodes, state, float(tol), kl)
 
 
-for geometry in ("euclidean", "kl"):
-    register_projection(Chain, geometry, iterative=True)(partial(_project, kl=geometry == "kl"))
+register_projection(Chain, iterative=True)(
+    or_in_lock_step(partial(_project, kl=False), "euclidean", mild=10_000, large=40)
+)
+register_projection(Chain, "kl", iterative=True)(
+    or_in_lock_step(partial(_project, kl=True), "kl", mild=10_000, large=0)
+)
 
 
 @register_argmax(Chain)

@@ -10,10 +10,12 @@ from numpy.typing import ArrayLike
 
 from polyproj.core.arrays import EPSILON, Bools, Floats, as_numbers
 from polyproj.core.errors import InfeasibleError, InputError
+from polyproj.core.geometry import Geometry
 from polyproj.dsl.variables import Variable
 from polyproj.sets.base import Traits, are_whole
 from polyproj.sets.naming import NamedPolytope
 from polyproj.sets.registry import Match, register_projection, register_recognizer
+from polyproj.sets.small import or_in_lock_step
 from polyproj.solvers.structure.canonical import Canonical
 from polyproj.solvers.structure.grids import grids_in
 from polyproj.solvers.structure.runs import equal_rows
@@ -89,8 +91,18 @@ def _project(
     return project_on_transport(scores, sums, tol, state, kl)
 
 
-register_projection(Transport, iterative=True)(partial(_project, kl=False))
-register_projection(Transport, "kl", iterative=True)(partial(_project, kl=True))
+def _has_usual_masses(plans: Transport) -> bool:
+    """Tell whether an absolute tolerance suits every sum. The kernel's is relative."""
+    sums = np.concatenate([plans.row_sums, plans.column_sums])
+    return bool(sums.min() >= 1e-3 and sums.max() <= 1e3)
+
+
+_MOST_IN_LOCK_STEP: dict[Geometry, int] = {"euclidean": 30**2, "kl": 6**2}
+for geometry, size in _MOST_IN_LOCK_STEP.items():
+    kernel = partial(_project, kl=geometry == "kl")
+    register_projection(Transport, geometry, iterative=True)(
+        or_in_lock_step(kernel, geometry, mild=size, large=size, suits=_has_usual_masses)
+    )
 
 
 @register_recognizer(rank=9)

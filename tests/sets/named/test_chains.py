@@ -145,7 +145,7 @@ def test_a_mask_that_is_part_of_the_set_is_never_lost(geometry, rng):
     chain, scores = pp.Chain(4, ["O", "B", "I"], allowed=allowed), rng.normal(size=(200, 4, 3, 3))
     plain, masked = pp.Chain(4, 3), np.where(allowed, scores, -np.inf)
     points = pp.project(chain, scores, geometry=geometry, method="specialized")
-    assert_array_equal(points, pp.project(plain, masked, geometry=geometry))
+    np.testing.assert_allclose(points, pp.project(plain, masked, geometry=geometry), atol=1e-9)
     assert_array_equal(pp.argmax(chain, scores), pp.argmax(plain, masked))
     assert_array_equal(pp.CRFLoss(chain).marginals(scores), pp.CRFLoss(plain).marginals(masked))
     assert pp.decode(plain, points)[:, :, 0, 2].any()

@@ -1,0 +1,74 @@
+"""``polyproj compile``: fill the cache of compiled kernels, by running each on a small input."""
+
+import argparse
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import polyproj as pp
+from polyproj.cli.notation import NAMES, small_set
+from polyproj.cli.output import Say
+from polyproj.core.geometry import GEOMETRIES
+
+_BATCH_SIZES = (1, 20)  # A batch and a single example have different solvers.
+
+
+def add_to(commands: Any) -> argparse.ArgumentParser:
+    """Add the command to a parser's subcommands."""
+    summary = "compile every solver now, so that no later process waits for the compiler"
+    parser: argparse.ArgumentParser = commands.add_parser(
+        "compile", help=summary, description=summary
+    )
+    return parser
+
+
+def run(_: argparse.Namespace, say: Say) -> dict[str, Any]:
+    """Report the time that each part took."""
+    seconds = {}
+    for name, exercise in _exercises():
+        start = time.perf_counter()
+        exercise()
+        seconds[name] = time.perf_counter() - start
+        say(f"{name:<18}{seconds[name]:5.1f} s")
+    return {"seconds": seconds}
+
+
+def _exercises() -> Iterator[tuple[str, Callable[[], None]]]:
+    yield "declared sets", _use_declared_sets
+    for name in NAMES:
+        yield name, partial(_use, small_set(name))
+    yield "training", _train
+
+
+def _use_declared_sets() -> None:
+    """Take sets whose outputs are listed, are paths of a diagram, and need the simplex method."""
+    for y in (pp.binary(6), pp.binary(60), pp.real(6, 0, 1)):
+        declared = pp.Polytope(y, [y[:-1] + y[1:] <= 1, y.sum() <= y.size // 3])
+        _use(declared)
+        _use(pp.Hull.of(declared))
+
+
+def _use(convex_set: "pp.ConvexSet") -> None:
+    calls: list[Callable[..., Any]] = [pp.contains, pp.argmax]
+    calls += [partial(pp.top_k, k=2), partial(pp.sample, n=2)]
+    calls.append(lambda own, scores: pp.CRFLoss(own).marginals(scores))
+    for geometry in GEOMETRIES:
+        calls.append(partial(_differentiate, geometry=geometry))
+    for n_examples in _BATCH_SIZES:
+        scores = np.random.default_rng(0).normal(size=(n_examples, *convex_set.shape))
+        for call in calls:
+            with suppress(pp.InputError, pp.UnboundedError):  # Not every set takes every call.
+                call(convex_set, scores)
+
+
+def _differentiate(convex_set: "pp.ConvexSet", scores: Any, geometry: Any) -> None:
+    pp.project_vjp(convex_set, scores, scores, geometry=geometry)
+
+
+def _train() -> None:
+    X = np.random.default_rng(0).normal(size=(20, 2))
+    pp.StructuredPredictor(pp.UnitCube(2), surrogate="hinge", tol=0.5).fit(X, X > 0)
