@@ -66,9 +66,9 @@ class Diagram(NamedTuple):
         nodes, entries, values = map(np.concatenate, zip(*parts, strict=True))
         return cls.of(nodes, entries, values, root)
 
-    def n_paths(self) -> list[int]:
-        """Count the paths from each node, in Python's unbounded integers."""
-        counts = [0, 1]
+    def n_paths(self, most: float = np.inf) -> list[int]:
+        """Count the paths from each node, in Python's unbounded integers, up to `most`."""
+        counts: list[Any] = [0, 1]
         for taken, skipped in zip(*self.nodes[2:, 1:].T.tolist(), strict=True):
-            counts.append(counts[taken] + counts[skipped])
+            counts.append(min(counts[taken] + counts[skipped], most))
         return counts

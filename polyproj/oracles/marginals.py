@@ -112,6 +112,8 @@ def independent_parts(convex_set: ConvexSet) -> tuple[Block, ...] | None:
         return blocks_of(convex_set)
     if not (isinstance(convex_set, Polytope) and convex_set.traits.integer):
         return None
+    if registered("diagram", convex_set):  # Its constraints need not be built.
+        return None
     blocks = blocks_of(convex_set)
     # A block that is no Polytope lacks the integer points between its vertices.
     if blocks and all(isinstance(block.set, Polytope) for block in blocks):

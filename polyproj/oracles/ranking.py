@@ -22,6 +22,7 @@ from polyproj.solvers.diagram.compiling import QUICK, THOROUGH
 from polyproj.solvers.diagram.queries import ranked
 from polyproj.solvers.k_best import by_forcing, by_limits
 
+_MOST_DIVIDED = 500
 _REMEDY = "top_k needs outputs that are 0/1, or integer with constraints: use argmax"
 
 
@@ -97,9 +98,12 @@ def _by_registered(convex_set: ConvexSet, contest: Contest) -> tuple[tuple[Float
 
 
 def _effort(convex_set: ConvexSet) -> float:
-    """Return how hard to try for a diagram: a set's own argmax is a fast way to do without."""
-    has_own = registered("argmax", outputs_owner(convex_set)) and is_binary(convex_set)
-    return QUICK if has_own else THOROUGH
+    """Return how hard to try for a diagram: a set's own argmax may be a fast way to do without."""
+    if not (registered("argmax", outputs_owner(convex_set)) and is_binary(convex_set)):
+        return THOROUGH
+    # Division calls it for every entry, or with a constant sum for every 1 of an output.
+    has_few_calls = convex_set.size <= _MOST_DIVIDED or argmax_oracle(convex_set).has_constant_sum
+    return QUICK if has_few_calls else THOROUGH
 
 
 def _by_diagram(convex_set: ConvexSet, contest: Contest) -> tuple[tuple[Floats, Ints], None]:

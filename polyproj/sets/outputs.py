@@ -18,18 +18,17 @@ from polyproj.sets.polytope import Polytope
 from polyproj.sets.product import Product
 from polyproj.sets.registry import flat_result, registered, shaped
 from polyproj.solvers.diagram.compiling import QUICK, THOROUGH, compile_diagram, in_whole_numbers
+from polyproj.solvers.diagram.direct import NODE_WORK
 from polyproj.solvers.diagram.queries import all_outputs
 from polyproj.solvers.linear.checks import implied_bounds
 from polyproj.solvers.linear.conflicts import explain_empty
 from polyproj.solvers.linear.program import LinearProgram, are_outputs
 
 MAX_LISTED_ENTRIES = 1 << 25
-MOST_LISTED = 1 << 16  # Outputs, for a set that lists them itself in place of a diagram.
 _N_PROBES = 64
 # Up to here, scoring every output takes less time than one call to the solver.
 _FEW_OUTPUTS, _FEW_ENTRIES = 8192, 1 << 22
 _MOST_AVERAGED = 4096
-_NODE_WORK = 16
 _TOO_LARGE = "its decision diagram is too large"
 
 
@@ -103,10 +102,8 @@ def diagram_of(convex_set: ConvexSet, effort: float) -> Diagram | None:
         return cast(Diagram | None, found.function(convex_set, effort))
     if factors := _factors(convex_set):
         return _product_diagram(factors, effort)
-    if (
-        listed := _own_list(convex_set, MOST_LISTED if effort > QUICK else _FEW_OUTPUTS)
-    ) is not None:
-        return Diagram.of_list(listed)
+    if (vertices := given_vertices(convex_set)) is not None:
+        return Diagram.of_list(vertices)
     system = output_system(convex_set)
     return None if system is None else compile_diagram(system, effort)
 
@@ -119,9 +116,10 @@ def no_diagram(convex_set: ConvexSet, effort: float = THOROUGH) -> str | None:
     for block in _factors(convex_set) or ():
         if reason := no_diagram(block.set, effort):
             return f"in its factor {block.set._kind.__name__}, {reason}"
+    if registered("diagram", convex_set) or _factors(convex_set):
+        return _TOO_LARGE
     if (system := output_system(convex_set)) is None:
-        is_known = isinstance(convex_set, Product) or hasattr(convex_set, "_list_outputs")
-        return _TOO_LARGE if is_known else "no constraints define its outputs"
+        return "no constraints define its outputs"
     system = in_whole_numbers(system)
     is_real = ~system.integer & (system.lower < system.upper)
     is_unbounded = np.isinf(system.lower) | np.isinf(system.upper)
@@ -139,11 +137,8 @@ def list_outputs(convex_set: ConvexSet, limit: int) -> Floats | None:
         return vertices if len(vertices) <= limit else None
     effort = QUICK if limit <= _FEW_OUTPUTS else THOROUGH
     limit = min(limit, MAX_LISTED_ENTRIES // max(1, convex_set.size))
-    if "_list_outputs" in vars(type(convex_set)):
-        outputs = _own_list(convex_set, limit)
-    else:
-        diagram = diagram_of(convex_set, effort)
-        outputs = all_outputs(diagram, convex_set.size, limit) if diagram else None
+    diagram = diagram_of(convex_set, effort)
+    outputs = all_outputs(diagram, convex_set.size, limit) if diagram else None
     if outputs is not None:
         outputs.flags.writeable = False
     return outputs
@@ -240,19 +235,11 @@ def _stays_in_cube(system: LinearSystem) -> bool:
     return True
 
 
-def _own_list(convex_set: ConvexSet, limit: int) -> Floats | None:
-    """Return the outputs of a set that holds or makes their list. A subclass may have others."""
-    if lister := vars(type(convex_set)).get("_list_outputs"):
-        limit = min(limit, MAX_LISTED_ENTRIES // max(1, convex_set.size))
-        return cast(Floats | None, lister(convex_set, limit))
-    return given_vertices(convex_set)
-
-
 def _product_diagram(factors: Sequence[Block], effort: float) -> Diagram | None:
     copies: list[tuple[Diagram, Ints]] = []
     for block in factors:
         if (diagram := diagram_of(block.set, effort)) is None:
             return None
         copies += [(diagram, columns) for columns in block.columns]
-    is_small = sum(len(diagram.nodes) for diagram, _ in copies) <= effort / _NODE_WORK
+    is_small = sum(len(diagram.nodes) for diagram, _ in copies) <= effort / NODE_WORK
     return Diagram.of_product(copies) if is_small else None

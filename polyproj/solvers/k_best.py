@@ -26,7 +26,7 @@ _LARGEST_EXPONENT = 900
 
 def by_forcing(oracle: Oracle, scores: Floats, k: int) -> list[Floats]:
     """Rank 0/1 outputs. Fixed entries get large scores: an answer that obeys them is the best."""
-    scores = _in_range(scores)
+    scores = in_range(scores)
     sizes = np.abs(scores[np.isfinite(scores) & (scores != 0)])
     # The least weight that works is used, as a larger one would blur the other scores.
     first, enough = 4 * np.quantile(sizes, 0.25) if len(sizes) else 1.0, 2 * sizes.sum()
@@ -48,7 +48,7 @@ def by_forcing(oracle: Oracle, scores: Floats, k: int) -> list[Floats]:
 
 def by_limits(system: LinearSystem, scores: Floats, k: int) -> list[Floats]:
     """Rank the outputs of an integer program, by solving it under other bounds."""
-    size, scores = system.size, _in_range(scores)
+    size, scores = system.size, in_range(scores)
 
     def best_within(boxes: Floats) -> Floats:
         best = np.full((len(boxes), size), np.nan)
@@ -105,6 +105,7 @@ def _loss(scores: Floats, output: Floats) -> tuple[float, float]:
     return (total := math.fsum(terms)), math.fsum([*terms, -total])
 
 
-def _in_range(scores: Floats) -> Floats:
+def in_range(scores: Floats) -> Floats:
+    """Scale huge scores down by a power of 2, so that their sums cannot overflow."""
     largest = np.abs(scores).max(initial=0.0, where=np.isfinite(scores))
     return np.ldexp(scores, min(0, _LARGEST_EXPONENT - math.frexp(largest)[1]))

@@ -12,13 +12,14 @@ from polyproj.oracles.marginals import MARGINALS, Evidence
 from polyproj.oracles.plan import Method, plan
 from polyproj.oracles.projection import project_flat
 from polyproj.sets.base import ConvexSet
-from polyproj.sets.outputs import MOST_LISTED, has_outputs, list_outputs
+from polyproj.sets.outputs import has_outputs, list_outputs
 from polyproj.sets.registry import flat_result, registered, shaped
 from polyproj.solvers.diagram.queries import gibbs
 from polyproj.solvers.gibbs import Gibbs
 from polyproj.testing.inputs import mild_inputs
 from polyproj.testing.report import Examiner, distance
 
+_MOST_LISTED = 1 << 16
 _STEP, _AGREEMENT = 1e-5, 1e-3
 
 
@@ -63,7 +64,7 @@ def check_marginals(examiner: Examiner, convex_set: ConvexSet, tol: float, seed:
     excess = np.abs(np.asarray(slopes)[:, 0] - found[:, 1:] @ vector)
     fault = "the marginals differ from the gradient of log_partition by"
     examiner.require("gradient", inputs, excess, _STEP * allowed, fault)
-    if not has_outputs(convex_set) or (outputs := list_outputs(convex_set, MOST_LISTED)) is None:
+    if not has_outputs(convex_set) or (outputs := list_outputs(convex_set, _MOST_LISTED)) is None:
         examiner.note("sums", "the outputs cannot be listed")
         return
     excess = distance(

@@ -14,6 +14,7 @@ from polyproj.oracles.argmax_methods import ARGMAX
 from polyproj.oracles.plan import plan, run
 from polyproj.oracles.ranking import TOP_K, Contest
 from polyproj.oracles.sampling import SAMPLE
+from polyproj.sets.outputs import is_output
 from tests.sets.hulls import RIVAL_OUTPUTS, Searched, assert_nearest, rivals
 from tests.solvers.support import SCORES, exact_outputs, exact_value, market_split, random_rows
 
@@ -126,7 +127,16 @@ def test_projection_on_the_hull(kind, rng):
         (pp.Birkhoff(4), 24),
         (pp.PairwiseOrders(4), 24),
         (pp.LabelCounts(3), 8),
+        (pp.LabelCounts(5, counts=[2, 5]), 11),
         (pp.Chain(3, 3), 27),
+        (pp.Chain(3, 3, allowed=[[1, 1, 0], [1, 0, 1], [0, 0, 0]]), 6),
+        (pp.Matching(2, 4), 12),
+        (pp.Matching(3, 2, partial=True), 13),
+        (pp.Arborescence(3), 16),
+        (pp.Arborescence(4, single_root=True), 64),
+        (pp.Hierarchy([(0, 1), (0, 2), (1, 3), (2, 3)]), 6),
+        (pp.Transport([2, 2], [1, 1, 2]), 4),
+        (pp.Permutahedron([-1.5, 0, 0, 3]), 12),
         (pp.Permutahedron([0, 2, 2, 3]), 12),
         (pp.Hull([[0, 0], [0.5, -1], [0, 3]]), 3),
         (pp.Hull.of(rivals()), 11),
@@ -144,6 +154,30 @@ def test_named_sets_answer_the_same_calls(named, count, rng):
         assert_ranked(pp.top_k(named, scores, k).reshape(k, -1), values, outputs)
         assert_drawn_from(pp.sample(named, scores, 2000, seed=1).reshape(2000, -1), values, outputs)
     assert_crf(named, outputs, rng)
+
+
+@pytest.mark.parametrize(
+    ("named", "count"),
+    [
+        (pp.Simplex(50_000), 50_000),
+        (pp.OrderSimplex(40_000), 40_000),
+        (pp.UnitCube(40_000), 2**40_000),
+        (pp.Chain(40, 23), 23**40),
+        (pp.LabelCounts(30), 2**30),
+        (pp.Matching(5, 30), 30 * 29 * 28 * 27 * 26),
+        (pp.Arborescence(12), 13**11),
+        (pp.Permutahedron(range(10)), math.factorial(10)),
+        (pp.PairwiseOrders(10), math.factorial(10)),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_large_named_sets_are_counted_ranked_and_sampled(named, count, rng):
+    scores = rng.normal(size=named.shape)
+    best, draws = pp.top_k(named, scores, 3), pp.sample(named, scores, 3, seed=0)
+    assert pp.count(named) == count
+    assert_array_equal(best[0], pp.argmax(named, scores))
+    assert (np.diff(best.reshape(3, -1) @ scores.ravel()) < 0).all()
+    assert is_output(named, np.concatenate([best, draws]).reshape(6, -1) + 0.0).all()
 
 
 @every_kind

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from polyproj import kernels
 from polyproj.core.arrays import Bools, Floats, Ints, as_batch, read_only
 from polyproj.core.chunks import run_chunks, run_iterative, small_chunks
+from polyproj.core.diagram import Diagram
 from polyproj.core.errors import InputError, SolverError, reporting_examples
 from polyproj.core.examples import put
 from polyproj.dsl.axes import read_axis
@@ -18,13 +19,16 @@ from polyproj.sets.naming import NamedPolytope, read_flag
 from polyproj.sets.registry import (
     register_argmax,
     register_marginals,
+    register_own,
     register_projection,
     register_vjp,
 )
+from polyproj.solvers.diagram.direct import Choices, by_choices
 from polyproj.solvers.gibbs import Gibbs, require_some_output
 from polyproj.solvers.problem import DEFAULT_TOL
 
 _ROUNDING = 1e-11
+_MOST_UNFOLDED = 9  # Words. Beyond it, a diagram is too large.
 
 
 class Arborescence(NamedPolytope):
@@ -213,3 +217,35 @@ def _matrix_tree(trees: Arborescence, scores: Floats) -> Gibbs:
     found[:, words + 1, words] = found[:, 0]
     marginals[arranged] = found[:, 1:]
     return Gibbs(marginals, mode, np.maximum(surprisal, 0.0))
+
+
+@register_own("sample", Arborescence)
+def _sample(trees: Arborescence, scores: Floats, rng: np.random.Generator) -> Floats:
+    """Draw each word's head from its marginals, and mask its other heads."""
+    scores, words = scores.copy(), np.arange(trees.n_words)
+    for word in words:
+        chances = _infer(trees, scores).marginals[:, :, word]
+        chances[np.isinf(scores[:, :, word])] = 0.0
+        heads = (chances / rng.exponential(size=chances.shape)).argmax(axis=1)
+        scores[:, :, word] = np.where(words == heads[:, None], 0.0, -np.inf)
+    return np.asarray(1.0 * (scores == 0))
+
+
+@register_own("count", Arborescence)
+def _count(trees: Arborescence) -> int:
+    """Cayley's formula."""
+    return int((trees.n_words + (not trees.single_root)) ** (trees.n_words - 1))
+
+
+@register_own("diagram", Arborescence)
+def _diagram(trees: Arborescence, effort: float) -> Diagram | None:
+    """Give each word a head in turn. A state is the top of each word's tree; n is the root."""
+    n = trees.n_words
+
+    def choices(word: int, tops: tuple[int, ...]) -> Choices[tuple[int, ...]]:
+        for head in range(n):
+            top = n if head == word else tops[head]
+            if top != word and not (trees.single_root and head == word and n in tops):
+                yield [(head * n + word, 1.0)], tuple(top if t == word else t for t in tops)
+
+    return by_choices(tuple(range(n)), n, choices, effort) if n <= _MOST_UNFOLDED else None

@@ -1,5 +1,6 @@
 """The hull of permutation matrices."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
 from numbers import Integral
@@ -13,7 +14,13 @@ from polyproj.dsl.axes import AxisLike, as_declared, read_axis
 from polyproj.dsl.variables import Variable
 from polyproj.sets.base import Traits
 from polyproj.sets.naming import NamedPolytope
-from polyproj.sets.registry import Match, register_argmax, register_projection, register_recognizer
+from polyproj.sets.registry import (
+    Match,
+    register_argmax,
+    register_own,
+    register_projection,
+    register_recognizer,
+)
 from polyproj.sets.small import or_in_lock_step
 from polyproj.solvers.structure.canonical import Canonical
 from polyproj.solvers.structure.grids import grids_in
@@ -71,6 +78,11 @@ register_projection(Birkhoff, "kl", iterative=True)(
 @register_argmax(Birkhoff)
 def _argmax(birkhoff: Birkhoff, scores: Floats) -> Floats:
     return best_matchings(scores)
+
+
+@register_own("count", Birkhoff)
+def _count(birkhoff: Birkhoff) -> int:
+    return math.factorial(birkhoff.m)
 
 
 @register_recognizer(rank=6)

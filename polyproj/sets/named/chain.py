@@ -9,14 +9,21 @@ from numpy.typing import ArrayLike, NDArray
 from polyproj import kernels
 from polyproj.core.arrays import Bools, Floats, Ints, as_batch, as_numbers, read_only, readable
 from polyproj.core.chunks import run_chunks, run_iterative
+from polyproj.core.diagram import Diagram
 from polyproj.core.errors import InfeasibleError, InputError
 from polyproj.core.frames import aligned, aligned_pairs
 from polyproj.dsl.axes import AxisLike, as_declared, read_axis
 from polyproj.dsl.variables import Variable
 from polyproj.sets.base import Traits
 from polyproj.sets.naming import NamedPolytope
-from polyproj.sets.registry import register_argmax, register_marginals, register_projection
+from polyproj.sets.registry import (
+    register_argmax,
+    register_marginals,
+    register_own,
+    register_projection,
+)
 from polyproj.sets.small import or_in_lock_step
+from polyproj.solvers.diagram.direct import NO_WAY, by_jumps
 from polyproj.solvers.gibbs import Gibbs, require_some_output
 
 
@@ -171,3 +178,13 @@ def _infer(chain: Chain, scores: Floats) -> Gibbs:
     run_chunks(solve, len(scores), chain.size)
     require_some_output(~np.isnan(gibbs.surprisal))
     return gibbs
+
+
+@register_own("diagram", Chain)
+def _diagram(chain: Chain, effort: float) -> Diagram | None:
+    """Return the trellis: a transition leads to those that leave its tag at the next step."""
+    (steps, _, tags), n = np.indices(chain.shape), chain.n_tags
+    taken = np.minimum(((steps + 1) * n + tags) * n, chain.size)
+    skipped = np.where(tags < n - 1, np.arange(chain.size).reshape(chain.shape) + 1, NO_WAY)
+    allowed = True if chain.allowed is None else chain.allowed
+    return by_jumps(np.where(allowed, taken, NO_WAY), skipped, effort)

@@ -1,6 +1,5 @@
 """Label sets encoded together with their size, in which F1 is affine."""
 
-import itertools
 import math
 from fractions import Fraction
 from typing import Any
@@ -11,6 +10,7 @@ from scipy import sparse
 
 from polyproj.core.arrays import EPSILON, Floats, Ints, as_batch, as_numbers
 from polyproj.core.chunks import run_chunks
+from polyproj.core.diagram import Diagram
 from polyproj.core.errors import InputError
 from polyproj.core.frames import aligned
 from polyproj.dsl.axes import AxisLike, as_declared, preview, read_axis
@@ -19,7 +19,8 @@ from polyproj.dsl.sizes import require_few_entries
 from polyproj.dsl.variables import Variable
 from polyproj.sets.base import Traits
 from polyproj.sets.naming import NamedPolytope
-from polyproj.sets.registry import register_argmax
+from polyproj.sets.registry import register_argmax, register_own
+from polyproj.solvers.diagram.direct import Choices, by_choices
 
 _MOST_COEFFICIENTS = 50_000_000
 
@@ -104,17 +105,6 @@ class LabelCounts(NamedPolytope):
         as_batch(outputs, self.shape, "outputs")
         return np.asarray(as_numbers(outputs, "outputs").sum(axis=-1))
 
-    def _list_outputs(self, limit: int) -> Floats | None:
-        """List the label sets directly: the rows guide a search poorly."""
-        n_outputs = sum(math.comb(self.n_labels, count) for count in self.counts)
-        if n_outputs > limit:
-            return None
-        labels = np.zeros((n_outputs, self.n_labels))
-        choices = (itertools.combinations(range(self.n_labels), count) for count in self.counts)
-        for output, chosen in zip(labels, itertools.chain.from_iterable(choices), strict=True):
-            output[list(chosen)] = 1.0
-        return self.from_labels(labels).reshape(n_outputs, -1).astype(np.float64)
-
 
 def count_rows(n_labels: int, counts: Ints) -> tuple[sparse.csr_array, sparse.csr_array]:
     """Return the matrices of ``s·u[j, s] - Σᵢ u[i, s]`` for s > 1, and of Σ zₛ, on a flat u."""
@@ -156,6 +146,27 @@ def _argmax(label_counts: LabelCounts, scores: Floats) -> Floats:
 
     run_chunks(work, len(scores), label_counts.size)
     return out
+
+
+@register_own("count", LabelCounts)
+def _count(label_counts: LabelCounts) -> int:
+    return sum(math.comb(label_counts.n_labels, count) for count in label_counts.counts)
+
+
+@register_own("diagram", LabelCounts)
+def _diagram(label_counts: LabelCounts, effort: float) -> Diagram | None:
+    """Go through the labels. From the first that is on, a state is a column and what it lacks."""
+    counts, n_labels = label_counts._column_counts.tolist(), label_counts.n_labels
+
+    def choices(label: int, state: tuple[int, int] | None) -> Choices[tuple[int, int] | None]:
+        n_later = n_labels - label - 1
+        if (state[1] if state else label_counts.counts[0]) <= n_later:
+            yield [], state
+        for column, lacking in [state] if state else enumerate(counts):
+            if 0 < lacking <= n_later + 1:
+                yield [(label * len(counts) + column, 1.0)], (column, lacking - 1)
+
+    return by_choices(None, n_labels, choices, effort)
 
 
 def _best_sums(terms: Floats) -> Ints:

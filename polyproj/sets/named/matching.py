@@ -1,5 +1,6 @@
 """The hull of the matchings between two sides."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -11,7 +12,7 @@ from polyproj.dsl.axes import AxisLike, as_declared, read_axis
 from polyproj.dsl.variables import Variable
 from polyproj.sets.base import Traits
 from polyproj.sets.naming import NamedPolytope, read_flag
-from polyproj.sets.registry import Match, register_argmax, register_recognizer
+from polyproj.sets.registry import Match, register_argmax, register_own, register_recognizer
 from polyproj.solvers.structure.canonical import Canonical
 from polyproj.solvers.structure.grids import grids_in
 from polyproj.solvers.transport import best_matchings
@@ -63,6 +64,13 @@ class Matching(NamedPolytope):
 @register_argmax(Matching)
 def _argmax(matching: Matching, scores: Floats) -> Floats:
     return best_matchings(scores, matching.partial)
+
+
+@register_own("count", Matching)
+def _count(matching: Matching) -> int:
+    shorter, longer = sorted(matching.shape)
+    sizes = range(0 if matching.partial else shorter, shorter + 1)
+    return sum(math.comb(shorter, size) * math.perm(longer, size) for size in sizes)
 
 
 @register_recognizer(rank=8)

@@ -9,6 +9,7 @@ import numpy as np
 from polyproj import kernels
 from polyproj.core.arrays import Bools, Floats, Ints
 from polyproj.core.chunks import run_kernel
+from polyproj.core.diagram import Diagram
 from polyproj.core.errors import InputError
 from polyproj.core.geometry import GEOMETRIES
 from polyproj.dsl.axes import AxisLike, as_declared, read_axis
@@ -19,10 +20,12 @@ from polyproj.sets.registry import (
     Match,
     register_argmax,
     register_marginals,
+    register_own,
     register_projection,
     register_recognizer,
     register_vjp,
 )
+from polyproj.solvers.diagram.direct import by_jumps
 from polyproj.solvers.gibbs import Gibbs, softmax
 from polyproj.solvers.structure.canonical import Canonical
 from polyproj.solvers.structure.runs import alike
@@ -95,6 +98,11 @@ def _infer(_: OrderSimplex, scores: Floats) -> Gibbs:
 
 def _sums_from_right(values: Floats) -> Floats:
     return np.cumsum(values[:, ::-1], axis=1)[:, ::-1]
+
+
+@register_own("diagram", OrderSimplex)
+def _diagram(grades: OrderSimplex, effort: float) -> Diagram | None:
+    return by_jumps(np.arange(grades.size) + 1, np.full(grades.size, grades.size), effort)
 
 
 @register_recognizer(rank=5)

@@ -1,5 +1,7 @@
 """Rankings encoded by the order of each pair of labels."""
 
+import itertools
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +12,7 @@ from scipy import sparse
 from polyproj import kernels
 from polyproj.core.arrays import Floats, Ints, as_batch
 from polyproj.core.chunks import run_chunks
+from polyproj.core.diagram import Diagram
 from polyproj.core.errors import InputError
 from polyproj.core.frames import aligned
 from polyproj.dsl.axes import AxisLike, as_declared, read_axis
@@ -17,7 +20,8 @@ from polyproj.dsl.rules import between
 from polyproj.dsl.variables import Variable
 from polyproj.sets.base import Traits, as_points
 from polyproj.sets.naming import NamedPolytope
-from polyproj.sets.registry import register_argmax
+from polyproj.sets.registry import register_argmax, register_own
+from polyproj.solvers.diagram.direct import Choices, by_choices
 
 _MOST_LABELS = 300  # 4.5 million triangles.
 _MOST_SEARCHED = 17  # Beyond it, the linear program, which is usually integral, is faster.
@@ -118,3 +122,22 @@ def _argmax(orders: PairwiseOrders, scores: Floats) -> Floats:
         best = kernels.linear_ordering.best_orders
         run_chunks(lambda chunk: best(m, scores[chunk], out[chunk]), len(scores), m << m)
     return out
+
+
+@register_own("count", PairwiseOrders)
+def _count(orders: PairwiseOrders) -> int:
+    return math.factorial(orders.m)
+
+
+@register_own("diagram", PairwiseOrders)
+def _diagram(orders: PairwiseOrders, effort: float) -> Diagram | None:
+    """Choose the labels from the best down. A state is those that are left."""
+    entries = {pair: at for at, pair in enumerate(itertools.combinations(range(orders.m), 2))}
+
+    def choices(_: int, left: tuple[int, ...]) -> Choices[tuple[int, ...]]:
+        for at, label in enumerate(left):
+            later = left[at + 1 :]
+            yield [(entries[label, other], 1.0) for other in later], left[:at] + later
+
+    fits = 1 << orders.m < effort
+    return by_choices(tuple(range(orders.m)), orders.m, choices, effort) if fits else None

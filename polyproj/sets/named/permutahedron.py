@@ -1,6 +1,9 @@
 """The hull of the rearrangements of a vector."""
 
+import heapq
+import itertools
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from typing import Any
@@ -11,6 +14,7 @@ from numpy.typing import ArrayLike
 from polyproj import kernels
 from polyproj.core.arrays import Bools, Floats, Ints
 from polyproj.core.chunks import run_kernel
+from polyproj.core.diagram import Diagram
 from polyproj.core.errors import InputError
 from polyproj.dsl.axes import preview
 from polyproj.dsl.declaration import Declaration
@@ -21,10 +25,13 @@ from polyproj.sets.base import ConvexSet, Traits, are_whole
 from polyproj.sets.registry import (
     Match,
     register_argmax,
+    register_own,
     register_projection,
     register_recognizer,
     register_vjp,
 )
+from polyproj.solvers.diagram.direct import Choices, by_choices
+from polyproj.solvers.k_best import in_range
 from polyproj.solvers.structure.canonical import ROUNDING, Canonical
 from polyproj.solvers.structure.runs import alike, equal_rows
 
@@ -99,19 +106,6 @@ class Permutahedron(ConvexSet):
     def _are_outputs(self, points: Floats) -> Bools:
         return np.asarray((np.sort(points, axis=1) == np.sort(self.weights)).all(axis=1))
 
-    def _list_outputs(self, limit: int) -> Floats | None:
-        """List the distinct rearrangements, by extending every prefix with each value left."""
-        values, counts = np.unique(self.weights, return_counts=True)
-        log_count = math.lgamma(self.size + 1) - sum(math.lgamma(count + 1) for count in counts)
-        if log_count > math.log(limit + 0.5):
-            return None
-        prefixes, left = np.empty((1, 0)), counts[None]
-        for _ in self.weights:
-            parents, chosen = np.nonzero(left)
-            prefixes, left = np.column_stack([prefixes[parents], values[chosen]]), left[parents]
-            left[np.arange(len(left)), chosen] -= 1
-        return prefixes
-
     def __repr__(self) -> str:
         return f"{type(self).__name__}({preview(self.weights.tolist())})"
 
@@ -151,6 +145,49 @@ def _run_sorted(
         kernel(*chunks, kernels.sorting.descending_order(chunks[0]), weights, *options)
 
     return run_kernel(sort_and_run, arrays, hull.size)
+
+
+@register_own("count", Permutahedron)
+def _count(hull: Permutahedron) -> int:
+    repeats = Counter(hull.weights.tolist()).values()
+    return math.factorial(hull.size) // math.prod(map(math.factorial, repeats))
+
+
+@register_own("diagram", Permutahedron)
+def _diagram(hull: Permutahedron, effort: float) -> Diagram | None:
+    """Give each entry a weight in turn. A state is how many of each are left."""
+    repeats = Counter(hull.weights.tolist())
+
+    def choices(entry: int, left: tuple[int, ...]) -> Choices[tuple[int, ...]]:
+        for at, (weight, n) in enumerate(zip(repeats, left, strict=True)):
+            if n:
+                yield [(entry, weight)] if weight else [], (*left[:at], n - 1, *left[at + 1 :])
+
+    fits = math.prod(n + 1 for n in repeats.values()) < effort
+    return by_choices(tuple(repeats.values()), hull.size, choices, effort) if fits else None
+
+
+@register_own("top_k", Permutahedron)
+def _top_k(hull: Permutahedron, scores: Floats, k: int) -> Floats:
+    """Search from the best: each other output is a better one with two neighbours swapped."""
+    free, zeros = np.flatnonzero(scores > -np.inf), np.flatnonzero(hull.weights == 0)
+    if len(zeros) < (n_masked := hull.size - len(free)):
+        return np.empty((0, hull.size))
+    order = free[np.argsort(-scores[free], kind="stable")]
+    gaps = (-np.diff(in_range(scores[order]))).tolist()
+    best = tuple(sorted(np.delete(hull.weights, zeros[:n_masked]).tolist(), reverse=True))
+    found, waiting = {}, [(0.0, best)]
+    while waiting and len(found) < k:
+        loss, weights = heapq.heappop(waiting)
+        if weights not in found:
+            found[weights] = loss
+            for at, (high, low) in enumerate(itertools.pairwise(weights)):
+                if high > low:
+                    swapped = (*weights[:at], low, high, *weights[at + 2 :])
+                    heapq.heappush(waiting, (loss + gaps[at] * (high - low), swapped))
+    outputs = np.zeros((len(found), hull.size))
+    outputs[:, order] = list(found)
+    return outputs
 
 
 @register_recognizer(rank=7)

@@ -9,6 +9,7 @@ import numpy as np
 from polyproj import kernels
 from polyproj.core.arrays import Bools, Floats, Ints
 from polyproj.core.chunks import run_kernel
+from polyproj.core.diagram import Diagram
 from polyproj.dsl.axes import AxisLike, as_declared, read_axis
 from polyproj.dsl.variables import Variable
 from polyproj.sets.base import Traits
@@ -18,10 +19,12 @@ from polyproj.sets.registry import (
     Match,
     register_argmax,
     register_marginals,
+    register_own,
     register_projection,
     register_recognizer,
     register_vjp,
 )
+from polyproj.solvers.diagram.direct import NO_WAY, by_jumps
 from polyproj.solvers.gibbs import over_one_hots
 from polyproj.solvers.structure.canonical import Canonical
 from polyproj.solvers.structure.runs import alike
@@ -61,6 +64,8 @@ def register_simplices(set_type: type[Polytope]) -> None:
     register_projection(set_type, "kl")(_project_kl)
     register_argmax(set_type)(_argmax)
     register_marginals(set_type)(lambda _, scores: over_one_hots(scores))
+    register_own("diagram", set_type)(_diagram)
+    register_own("count", set_type)(lambda own: own.shape[-1] ** (own.size // own.shape[-1]))
     for geometry in ("euclidean", "kl"):
         register_vjp(set_type, geometry)(partial(_vjp, kl=geometry == "kl"))
 
@@ -79,6 +84,12 @@ def _argmax(_: Polytope, scores: Floats) -> Floats:
 
 def _vjp(_: Polytope, scores: Floats, points: Floats, cotangent: Floats, kl: bool) -> Floats:
     return run_kernel(kernels.jacobians.on_simplex, (points, cotangent), scores.shape[-1], kl)
+
+
+def _diagram(simplices: Polytope, effort: float) -> Diagram | None:
+    following, length = np.arange(simplices.size) + 1, simplices.shape[-1]
+    skipped = np.where(following % length, following, NO_WAY)
+    return by_jumps(following + -following % length, skipped, effort)
 
 
 register_simplices(Simplex)

@@ -8,6 +8,7 @@ import numpy as np
 from polyproj import kernels
 from polyproj.core.arrays import Bools, Floats
 from polyproj.core.chunks import run_kernel
+from polyproj.core.diagram import Diagram
 from polyproj.core.geometry import GEOMETRIES
 from polyproj.dsl.axes import ShapeLike
 from polyproj.dsl.variables import binary
@@ -17,10 +18,12 @@ from polyproj.sets.registry import (
     Match,
     register_argmax,
     register_marginals,
+    register_own,
     register_projection,
     register_recognizer,
     register_vjp,
 )
+from polyproj.solvers.diagram.direct import by_jumps
 from polyproj.solvers.gibbs import Gibbs
 from polyproj.solvers.structure.canonical import Canonical
 
@@ -70,6 +73,17 @@ def _infer(cube: UnitCube, scores: Floats) -> Gibbs:
 
     surprisal = np.log1p(np.exp(-np.abs(scores))).reshape(len(scores), -1).sum(axis=1)
     return Gibbs(expit(scores), (scores > 0).astype(np.float64), surprisal)
+
+
+@register_own("count", UnitCube)
+def _count(cube: UnitCube) -> int:
+    return 1 << cube.size
+
+
+@register_own("diagram", UnitCube)
+def _diagram(cube: UnitCube, effort: float) -> Diagram | None:
+    following = np.arange(cube.size) + 1
+    return by_jumps(following, following, effort)
 
 
 @register_recognizer(rank=0)

@@ -1,1 +1,1 @@
-"""Decision diagrams: `compiling` one from constraints in good `orders`, and `queries` on it."""
+"""Decision diagrams: `compiling` one in good `orders`, building one `direct`, and `queries`."""

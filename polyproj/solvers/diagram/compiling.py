@@ -160,13 +160,13 @@ def _sweep(sides: _Sides, order: Ints, allowed: float) -> _Sweep:
     is_possible = (sides.limits[heads == 0] >= 0).all()  # These constraints have no terms.
     words, starts = np.empty(0), np.zeros(2 if is_possible else 1, np.int64)
     n_terms = np.bincount(suffixes[1:, 0].astype(int), minlength=len(order)).tolist()
-    layers, work = [], 0.0
+    layers, work = [], float(_LAYER_WORK * len(order))
     for layer, (lower, upper) in enumerate(bounds.tolist()):
         opening, values = pairs[cuts[layer] : cuts[layer + 1]], _values(lower, upper)
         # Each constraint of the layer may move a part of the state to find its place in it.
         n_words = len(words) * (1 + n_terms[layer] / _MOVES_PER_WORD)
         n_words += (len(starts) - 1) * (len(opening) + _EDGE_WORK)
-        if (work := work + _LAYER_WORK + len(values) * n_words) > allowed:
+        if (work := work + len(values) * n_words) > allowed:
             break
         successors, words, starts = building.expand(words, starts, suffixes, opening, layer, values)
         layers.append(successors)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from polyproj.core.arrays import Ints
+from polyproj.core.arrays import Bools, Ints
 from polyproj.dsl.system import LinearSystem
 
 _MOST_SEARCHED = 100_000  # Entries of the matrix.
@@ -15,29 +15,42 @@ _SHORT = 4
 
 
 def orders(system: LinearSystem) -> Iterator[Ints]:
-    """Yield the declared order, and those that suit trees, sequences and grids, and knapsacks."""
+    """Yield the declared order, and those that suit trees, sequences, knapsacks and matchings."""
+    seen = set()
+    for order in _candidates(system):
+        if order.tobytes() not in seen:
+            seen.add(order.tobytes())
+            yield order
+
+
+def _candidates(system: LinearSystem) -> Iterator[Ints]:
     yield np.arange(system.n_columns)
     lengths = np.diff(system.matrix.indptr)
-    if system.matrix.nnz <= _MOST_SEARCHED and ((lengths > 1) & (lengths < system.size)).any():
-        groups = _one_hot_groups(system)
+    is_local = (lengths > 1) & (lengths < system.size)
+    if is_searched := system.matrix.nnz <= _MOST_SEARCHED and is_local.any():
+        groups = _groups(system, _is_choice(system))
         search = _Search(system, groups)
         far_end = int(search.places(0, depth_first=False).argmax())
         for depth_first in (True, False):
             yield np.argsort(search.places(far_end, depth_first)[groups], kind="stable")
     yield np.argsort(-abs(system.normalized.matrix).sum(axis=0), kind="stable")
+    if is_searched:  # Short constraints end one by one, and only the few long ones stay open.
+        yield np.argsort(_groups(system, is_local), kind="stable")
 
 
-def _one_hot_groups(system: LinearSystem) -> Ints:
-    """Return a group for each column. Those that encode one choice share one, to stay together."""
+def _is_choice(system: LinearSystem) -> Bools:
+    """Return which constraints say that exactly one of their columns is 1."""
     rows = system.normalized
-    starts, groups = rows.matrix.indptr, np.arange(system.n_columns)
-    lengths, is_free = np.diff(starts), np.ones(system.n_columns, dtype=bool)
-    is_choice = (rows.row_lower == rows.row_upper) & (np.abs(rows.row_upper) == 1)
-    choices = np.flatnonzero(
-        is_choice & (rows.matrix.sum(axis=1) * np.sign(rows.row_upper) == lengths)
-    )
-    for row in choices[np.argsort(lengths[choices], kind="stable")]:
-        if is_free[columns := rows.matrix.indices[starts[row] : starts[row + 1]]].all():
+    is_sum = rows.matrix.sum(axis=1) * np.sign(rows.row_upper) == np.diff(rows.matrix.indptr)
+    return np.asarray(is_sum & (rows.row_lower == rows.row_upper) & (np.abs(rows.row_upper) == 1))
+
+
+def _groups(system: LinearSystem, is_binding: Bools) -> Ints:
+    """Return a group for each column. Those of a binding constraint share one, shortest first."""
+    starts, groups = system.matrix.indptr, np.arange(system.n_columns)
+    rows, is_free = np.flatnonzero(is_binding), np.ones(system.n_columns, dtype=bool)
+    for row in rows[np.argsort(np.diff(starts)[rows], kind="stable")]:
+        if is_free[columns := system.matrix.indices[starts[row] : starts[row + 1]]].all():
             groups[columns], is_free[columns] = columns[:1], False
     return np.asarray(np.unique(groups, return_inverse=True)[1])
 

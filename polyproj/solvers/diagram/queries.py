@@ -15,11 +15,11 @@ _HUGE = 1e290
 
 def all_outputs(diagram: Diagram, size: int, limit: int) -> Floats | None:
     """Return the outputs in lexicographic order, or None if they number over `limit`."""
-    n_paths = diagram.n_paths()
+    n_paths = diagram.n_paths(limit + 1)
     if n_paths[diagram.root] > limit:
         return None
-    outputs, capped = np.zeros((n_paths[diagram.root], size)), [min(n, limit) for n in n_paths]
-    kernels.diagram.passes.write_all(diagram, np.array(capped), outputs)
+    outputs = np.zeros((n_paths[diagram.root], size))
+    kernels.diagram.passes.write_all(diagram, np.array(n_paths), outputs)
     return outputs[np.lexsort(outputs.T[::-1])] if size else outputs
 
 
