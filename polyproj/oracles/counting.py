@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 
 from polyproj.core.arrays import Floats
 from polyproj.core.errors import InputError
-from polyproj.oracles.marginals import independent_parts, intractable
+from polyproj.oracles.marginals import independent_parts, intractable, no_summed_diagram
 from polyproj.oracles.plan import Method, Operation, Split, run
 from polyproj.sets import outputs
 from polyproj.sets.base import ConvexSet, check_is_set
 from polyproj.sets.batch import Sets, read_sets
 from polyproj.sets.hull import source_block
-from polyproj.sets.outputs import MAX_LISTED_ENTRIES, diagram_of, no_diagram, output_dtype
+from polyproj.sets.outputs import MAX_LISTED_ENTRIES, diagram_of, output_dtype
 from polyproj.sets.registry import registered
 from polyproj.solvers.diagram.compiling import THOROUGH
 
@@ -127,7 +127,7 @@ COUNT = Operation(
         Split(source_block, combine=np.multiply, name="source"),
         Method("specialized", _not_registered, _by_registered),
         Split(independent_parts, combine=np.multiply),
-        Method("diagram", lambda convex_set, _: no_diagram(convex_set), _by_diagram),
+        Method("diagram", no_summed_diagram, _by_diagram),
     ),
     nothing=lambda examples: np.ones(len(examples), object),
     refusal=lambda convex_set, *_: intractable(convex_set, "counting the outputs", _REMEDY),

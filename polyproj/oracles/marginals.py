@@ -121,6 +121,12 @@ def independent_parts(convex_set: ConvexSet) -> tuple[Block, ...] | None:
     return components_of(convex_set)
 
 
+def no_summed_diagram(convex_set: ConvexSet, _setting: None) -> str | None:
+    """Say why no diagram serves a set that could not be solved by its parts, or return None."""
+    # The part that has no diagram would only fail again, within the whole.
+    return "a part of it has none" if independent_parts(convex_set) else no_diagram(convex_set)
+
+
 def _by_diagram(convex_set: ConvexSet, evidence: Evidence) -> tuple[Gibbs, None]:
     return gibbs(summed_diagram(convex_set), *evidence), None
 
@@ -171,7 +177,7 @@ MARGINALS = Operation(
         Split(source_block, combine=np.add, name="source"),
         Method("specialized", _not_registered, _by_registered),
         Split(independent_parts, combine=np.add, is_fallback=True),
-        Method("diagram", lambda convex_set, _: no_diagram(convex_set), _by_diagram),
+        Method("diagram", no_summed_diagram, _by_diagram),
     ),
     nothing=_nothing,
     refusal=_refusal,

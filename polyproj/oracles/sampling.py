@@ -7,13 +7,19 @@ from numpy.typing import ArrayLike, NDArray
 
 from polyproj.core.arrays import Floats
 from polyproj.core.errors import InputError, reporting_examples
-from polyproj.oracles.marginals import independent_parts, infer, intractable, summed_diagram
+from polyproj.oracles.marginals import (
+    independent_parts,
+    infer,
+    intractable,
+    no_summed_diagram,
+    summed_diagram,
+)
 from polyproj.oracles.maximization import several_outputs
 from polyproj.oracles.plan import Method, Operation, Split, run
 from polyproj.sets.base import ConvexSet
 from polyproj.sets.batch import SetBatch, Sets
 from polyproj.sets.hull import source_block
-from polyproj.sets.outputs import is_binary, no_diagram
+from polyproj.sets.outputs import is_binary
 from polyproj.sets.registry import flat_result, registered, shaped
 from polyproj.solvers.diagram.queries import drawn
 from polyproj.solvers.gibbs import require_some_output
@@ -112,7 +118,7 @@ SAMPLE = Operation(
         Split(source_block, combine=np.add, name="source"),
         Method("specialized", _not_registered, _by_registered),
         Split(independent_parts, combine=np.add),
-        Method("diagram", lambda convex_set, _: no_diagram(convex_set), _by_diagram),
+        Method("diagram", no_summed_diagram, _by_diagram),
         Method("conditioning", _no_marginals, _by_conditioning),
     ),
     nothing=lambda draws: np.empty(draws.scores.shape),

@@ -1,8 +1,9 @@
 """The convex hull of a set of outputs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +14,7 @@ from polyproj.core.errors import InputError, InputTypeError
 from polyproj.dsl.system import Labels, LinearSystem
 from polyproj.sets.base import ConvexSet, Traits, are_whole, check_is_set
 from polyproj.sets.blocks import Block
+from polyproj.sets.given import GivenSets
 
 
 class Hull(ConvexSet):
@@ -48,12 +50,19 @@ class Hull(ConvexSet):
         rows = as_batch(array, self.shape, "vertices").rows + 0.0
         self._rows = rows[np.sort(np.unique(rows, axis=0, return_index=True)[1])]
 
+    @overload
     @staticmethod
-    def of(polytope: ConvexSet) -> "Hull":
+    def of(polytope: ConvexSet) -> "Hull": ...
+    @overload
+    @staticmethod
+    def of(polytope: Sequence[ConvexSet] | GivenSets) -> list["Hull"]: ...
+    @staticmethod
+    def of(polytope: ConvexSet | Sequence[ConvexSet] | GivenSets) -> "Hull | list[Hull]":
         """Return the exact hull of a set's outputs: the marginal polytope of an integer program.
 
         Nothing is listed or solved now. Projections call the set's `argmax`, so they work where
-        the outputs are far too many to list. Other geometries do need their list.
+        the outputs are far too many to list. Other geometries do need their list. A list or a
+        batch of sets gives a list of hulls.
 
         Examples
         --------
@@ -63,7 +72,13 @@ class Hull(ConvexSet):
         >>> pp.contains(rivals, [0.5] * 3), pp.contains(pp.Hull.of(rivals), [0.5] * 3)
         (np.True_, np.False_)
         """
-        check_is_set(polytope, "the argument of Hull.of")
+        if isinstance(polytope, GivenSets):  # Equal values share a set, and so its diagram.
+            _, firsts, kinds = np.unique(polytope.flat, True, True, axis=0)
+            hulls = [Hull.of(polytope[first]) for first in firsts]
+            return [hulls[kind] for kind in kinds.ravel()]
+        if isinstance(polytope, list | tuple) and all(isinstance(x, ConvexSet) for x in polytope):
+            return [Hull.of(each) for each in polytope]
+        polytope = check_is_set(polytope, "the argument of Hull.of")
         if isinstance(polytope, Hull):
             return polytope
         if polytope._only_projects:

@@ -15,7 +15,7 @@ from polyproj.oracles.plan import plan, run
 from polyproj.oracles.ranking import TOP_K, Contest
 from polyproj.oracles.sampling import SAMPLE
 from polyproj.sets.outputs import is_output
-from tests.sets.hulls import RIVAL_OUTPUTS, Searched, assert_nearest, rivals
+from tests.sets.hulls import RIVAL_OUTPUTS, Searched, assert_nearest, binary_points, rivals
 from tests.solvers.support import SCORES, exact_outputs, exact_value, market_split, random_rows
 
 KINDS = {
@@ -295,6 +295,34 @@ def test_batches_of_sets_and_shapes(rng):
         found = call(pp.Birkhoff(3), rng.normal(size=(*batch, 3, 3)), n)
         assert (found.shape, found.dtype) == ((*batch, n, 3, 3), np.int64)
     assert_array_equal(*(pp.sample(sets[1], np.zeros(4), 20, seed=7) for _ in range(2)))
+
+
+def test_a_batch_with_parameters_and_its_hulls(rng):
+    y, weights, rooms = pp.binary(4), np.array([1, 2, 2, 3]), [2, 4, 2]
+    sets = pp.Polytope(y, y @ weights <= pp.parameter("room")).given(room=rooms)
+    corners, scores = np.array(list(itertools.product([0, 1], repeat=4))), rng.normal(size=(3, 4))
+    ranked, points = pp.top_k(sets, scores, 4), pp.project(pp.Hull.of(sets), scores)
+    assert_array_equal(pp.project(pp.Hull.of(list(sets)), scores), points)
+    for example, room in enumerate(rooms):
+        outputs = corners[corners @ weights <= room]
+        assert pp.count(sets)[example] == len(outputs)
+        assert_ranked(ranked[example], outputs @ scores[example], outputs)
+        assert_nearest(outputs, scores[[example]], points[[example]])
+
+
+@pytest.mark.parametrize(
+    ("rule", "holds"),
+    [
+        (lambda y: (y[0] ^ y[1]) | (y[2:].sum() <= 1), lambda u: u[0] != u[1] or u[2:].sum() <= 1),
+        (lambda y: pp.iff(y[0] & ~y[1], y.sum() >= 3), lambda u: (u[0] > u[1]) == (u.sum() >= 3)),
+        (lambda y: (y[1:] * y[:-1]).sum() == 1, lambda u: u[1:] @ u[:-1] == 1),
+    ],
+)
+def test_logic_rules(rule, holds, rng):
+    y, outputs = pp.binary(5), np.array(binary_points(5, holds))
+    polytope = pp.Polytope(y, rule(y))
+    assert_array_equal(pp.list_outputs(polytope), outputs)
+    assert_crf(polytope, outputs, rng)
 
 
 def test_mistakes():

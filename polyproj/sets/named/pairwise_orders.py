@@ -21,7 +21,7 @@ from polyproj.dsl.variables import Variable
 from polyproj.sets.base import Traits, as_points
 from polyproj.sets.naming import NamedPolytope
 from polyproj.sets.registry import register_argmax, register_own
-from polyproj.solvers.diagram.direct import Choices, by_choices
+from polyproj.solvers.diagram.direct import CHOICE_WORK, Choices, by_choices
 
 _MOST_LABELS = 300  # 4.5 million triangles.
 _MOST_SEARCHED = 17  # Beyond it, the linear program, which is usually integral, is faster.
@@ -139,5 +139,7 @@ def _diagram(orders: PairwiseOrders, effort: float) -> Diagram | None:
             later = left[at + 1 :]
             yield [(entries[label, other], 1.0) for other in later], left[:at] + later
 
-    fits = 1 << orders.m < effort
+    fits = (
+        CHOICE_WORK * (orders.size << orders.m) // 4 <= effort
+    )  # A node for each pair in a state.
     return by_choices(tuple(range(orders.m)), orders.m, choices, effort) if fits else None

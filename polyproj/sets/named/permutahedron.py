@@ -30,7 +30,7 @@ from polyproj.sets.registry import (
     register_recognizer,
     register_vjp,
 )
-from polyproj.solvers.diagram.direct import Choices, by_choices
+from polyproj.solvers.diagram.direct import CHOICE_WORK, Choices, by_choices
 from polyproj.solvers.k_best import in_range
 from polyproj.solvers.structure.canonical import ROUNDING, Canonical
 from polyproj.solvers.structure.runs import alike, equal_rows
@@ -163,8 +163,10 @@ def _diagram(hull: Permutahedron, effort: float) -> Diagram | None:
             if n:
                 yield [(entry, weight)] if weight else [], (*left[:at], n - 1, *left[at + 1 :])
 
-    fits = math.prod(n + 1 for n in repeats.values()) < effort
-    return by_choices(tuple(repeats.values()), hull.size, choices, effort) if fits else None
+    n_states = math.prod(n + 1 for n in repeats.values())
+    if CHOICE_WORK * sum(n_states // (n + 1) * n for n in repeats.values()) > effort:
+        return None
+    return by_choices(tuple(repeats.values()), hull.size, choices, effort)
 
 
 @register_own("top_k", Permutahedron)

@@ -131,21 +131,29 @@ def _sides(system: LinearSystem) -> _Sides:
 
 def _narrowest_sweep(system: LinearSystem, sides: _Sides, effort: float) -> _Sweep | None:
     """Try each order briefly; if none ends, give the effort to those that came farthest."""
-    best, allowed, stopped = None, min(effort, max(QUICK, 2 * _LAYER_WORK * system.n_columns)), []
-    for order in orders(system):
-        sweep = _sweep(sides, order, allowed if best is None else best.work - 1)
-        if len(sweep.layers) < len(order):
-            stopped.append((len(sweep.layers), order))
-            continue
-        best = sweep
-        if sum(map(len, sweep.layers)) <= _NARROW * len(order):
-            break
-    if best is None and effort > allowed:
-        stopped.sort(key=lambda pair: -pair[0])
-        for (_, order), share in zip(stopped, _SHARES, strict=False):
-            if len((sweep := _sweep(sides, order, share * effort)).layers) == len(order):
-                return sweep
-    return best
+    if not (promising := _promising_orders(system)):
+        best, stopped = None, []
+        for order in orders(system):
+            sweep = _sweep(sides, order, QUICK if best is None else best.work - 1)
+            if len(sweep.layers) < len(order):
+                stopped.append((len(sweep.layers), order))
+                continue
+            best = sweep
+            if sum(map(len, sweep.layers)) <= _NARROW * len(order):
+                break
+        if best is not None:
+            return best
+        promising[:] = [order for _, order in sorted(stopped, key=lambda pair: -pair[0])[:2]]
+    for order, share in zip(promising, _SHARES if effort > QUICK else (), strict=False):
+        if len((sweep := _sweep(sides, order, share * effort)).layers) == len(order):
+            return sweep
+    return None
+
+
+@per_set
+def _promising_orders(_system: LinearSystem) -> list[Ints]:
+    """Return the list in which failed brief tries leave their best orders, to be made only once."""
+    return []
 
 
 def _sweep(sides: _Sides, order: Ints, allowed: float) -> _Sweep:
@@ -160,7 +168,7 @@ def _sweep(sides: _Sides, order: Ints, allowed: float) -> _Sweep:
     is_possible = (sides.limits[heads == 0] >= 0).all()  # These constraints have no terms.
     words, starts = np.empty(0), np.zeros(2 if is_possible else 1, np.int64)
     n_terms = np.bincount(suffixes[1:, 0].astype(int), minlength=len(order)).tolist()
-    layers, work = [], float(_LAYER_WORK * len(order))
+    layers, work = [], 0.0
     for layer, (lower, upper) in enumerate(bounds.tolist()):
         opening, values = pairs[cuts[layer] : cuts[layer + 1]], _values(lower, upper)
         # Each constraint of the layer may move a part of the state to find its place in it.

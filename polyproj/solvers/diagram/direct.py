@@ -13,7 +13,7 @@ Label = tuple[int, float]  # An entry, and its value other than 0.
 Choices = Iterable[tuple[Sequence[Label], State]]
 
 NODE_WORK = 16
-_UNFOLDING_WORK = 256  # Of a node that is made in Python.
+CHOICE_WORK = 256  # Of a node that `by_choices` makes, in Python.
 NO_WAY = -1
 
 
@@ -45,7 +45,7 @@ def by_choices(
         for state in states:
             layer.append(own := [])
             for taken, following in choices(step, state):
-                if (work := work + _UNFOLDING_WORK * max(1, len(taken))) > effort:
+                if (work := work + CHOICE_WORK * max(1, len(taken))) > effort:
                     return None
                 own.append((taken, reached.setdefault(following, len(reached))))
         states = reached
