@@ -3,6 +3,7 @@
 import argparse
 import gzip
 import os
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,27 +28,39 @@ HIERARCHY_FILES = {
 
 def data_folder(description: str | None) -> Path:
     """Return the data folder, from the command line or from POLYPROJ_DATA."""
+    return command_line(description)["folder"]
+
+
+def command_line(description: str | None, **flags: str) -> dict:
+    """Return the data `folder`, and whether each flag was given. A flag's value is its help."""
     parser = argparse.ArgumentParser(description=description)
+    for flag, meaning in flags.items():
+        parser.add_argument("--" + flag.replace("_", "-"), action="store_true", help=meaning)
     parser.add_argument(
-        "data",
+        "folder",
         nargs="?",
         type=Path,
         default=os.environ.get("POLYPROJ_DATA") or None,
         help="the folder of data sets (default: $POLYPROJ_DATA)",
     )
-    folder = parser.parse_args().data
-    if folder is None or not folder.is_dir():
+    arguments = parser.parse_args()
+    if arguments.folder is None or not arguments.folder.is_dir():
         parser.error("give the folder of data sets, or set POLYPROJ_DATA (see docs/data.md)")
-    return folder
+    return vars(arguments)
 
 
-def read_lines(path: Path) -> list[str]:
-    """Return the lines that are not blank, from a file or from its gzipped twin."""
+def read_text(path: Path) -> str:
+    """Return the text of a file or of its gzipped twin."""
     zipped = path.with_name(path.name + ".gz")
     if not path.exists() and not zipped.exists():
         raise SystemExit(f"{path} is missing: docs/data.md says where to get it")
     content = path.read_bytes() if path.exists() else gzip.decompress(zipped.read_bytes())
-    return [line.strip() for line in content.decode().splitlines() if line.strip()]
+    return content.decode()
+
+
+def read_lines(path: Path) -> list[str]:
+    """Return the lines that are not blank."""
+    return [line.strip() for line in read_text(path).splitlines() if line.strip()]
 
 
 def read_arff(path: Path) -> tuple[list[str], list[str]]:
@@ -110,3 +123,44 @@ def load_words(folder: Path) -> list[Word]:
         cuts = np.cumsum(data["word_lengths"])[:-1]
         pixels, letters = np.split(data["pixels"], cuts), np.split(data["letters"], cuts)
         return list(map(Word, pixels, letters, data["folds"].tolist()))
+
+
+def load_chunks(folder: Path, part: str) -> list[list[list[str]]]:
+    """Read CoNLL-2000's "train" or "test" part: a token is [word, part of speech, chunk tag]."""
+    blocks = read_text(folder / "chunking" / f"{part}.txt").strip().split("\n\n")
+    return [[line.split() for line in block.splitlines()] for block in blocks]
+
+
+def load_treebank(folder: Path) -> list[list[tuple[str, str, int]]]:
+    """Read English PUD: a word is (form, part of speech, head), and the root is head 0."""
+    blocks = read_text(folder / "parsing" / "en_pud.conllu").strip().split("\n\n")
+    tables = ([line.split("\t") for line in block.splitlines()] for block in blocks)
+    return [[(w[1], w[4], int(w[6])) for w in table if w[0].isdecimal()] for table in tables]
+
+
+def load_genes(folder: Path, name: str) -> tuple[Hierarchy, list[tuple[str, str]]]:
+    """Read cellcycle's "FUN" or "GO" labels, and their edges. Missing features are NaN."""
+    parts = [
+        read_arff(folder / "hierarchical" / f"cellcycle_{name}.{part}.arff")
+        for part in ("train", "valid", "test")
+    ]
+    listed = parts[0][0][-1].split()[-1].split(",")
+    edges = [tuple(e.split("/")) if name == "GO" else (parent(e) or "root", e) for e in listed]
+    nodes = list(dict.fromkeys(child for _, child in edges))
+    column, parents = {node: at for at, node in enumerate(nodes)}, {node: [] for node in nodes}
+    edges = [edge for edge in edges if edge[0] != "root"]
+    for above, node in edges:
+        parents[node].append(above)
+
+    @cache
+    def lineage(node: str) -> set[int]:
+        return {column[node]}.union(*map(lineage, parents[node]))
+
+    def read(lines: list[str]) -> tuple[np.ndarray, np.ndarray]:
+        rows = [line.replace("?", "nan").split(",") for line in lines]
+        Y = np.zeros((len(rows), len(nodes)), dtype=np.int8)
+        for labels, row in zip(Y, rows, strict=True):
+            labels[list(set().union(*map(lineage, row[-1].split("@"))))] = 1
+        return np.array([row[:-1] for row in rows], dtype=float), Y
+
+    return Hierarchy(*read(parts[0][1] + parts[1][1]), *read(parts[2][1]), nodes), edges

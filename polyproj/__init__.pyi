@@ -31,9 +31,11 @@ from .estimators.decoded import DecodedPredictor as DecodedPredictor
 from .estimators.multiclass import MulticlassClassifier as MulticlassClassifier
 from .estimators.multilabel import MultilabelClassifier as MultilabelClassifier
 from .estimators.ordinal import OrdinalClassifier as OrdinalClassifier
+from .estimators.parts import PartsPredictor as PartsPredictor
 from .estimators.ranker import LabelRanker as LabelRanker
 from .estimators.rankings import ranks_from_orderings as ranks_from_orderings
 from .estimators.structured import StructuredPredictor as StructuredPredictor
+from .estimators.tagger import SequenceTagger as SequenceTagger
 from .files.archive import load as load
 from .files.archive import save as save
 from .files.formats import read as read

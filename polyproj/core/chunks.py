@@ -32,9 +32,14 @@ _PASSES = 20  # Over its scores, in a typical iterative solve.
 _n_threads: ContextVar[int | None] = ContextVar("n_threads", default=None)
 
 
+def chunk_size(width: int) -> int:
+    """Return for how many examples an array of this width takes a few megabytes."""
+    return max(_CHUNK_ENTRIES // max(1, width), 1)
+
+
 def small_chunks(n_examples: int, width: int, at_least: int = 1) -> list[slice]:
     """Cut a batch into slices whose arrays of this width take a few megabytes."""
-    step = max(_CHUNK_ENTRIES // max(1, width), at_least)
+    step = max(chunk_size(width), at_least)
     return [slice(start, min(start + step, n_examples)) for start in range(0, n_examples, step)]
 
 

@@ -101,82 +101,26 @@ class Predictor(BaseEstimator):  # type: ignore[misc]
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class ScoringModel(Predictor):
-    """A linear or kernel model of scores, trained with a surrogate loss.
-
-    A subclass encodes its targets, chooses a loss, and calls `_read_inputs` and `_train`. With a
-    score map of its own, it calls `_fit`, which also chooses alpha. To predict and to score, it
-    defines `_outputs`, `_decode`, `_read_truth` and `_prediction_losses`.
+class TrainedModel(Predictor):
+    """A model of scores on the one training core: a subclass gives `_fit` its objective.
 
     Estimators are dataclasses, since scikit-learn needs every parameter in each signature.
     """
 
     alpha: float | str = 1e-3
     cv: Any = 3
-    fit_intercept: bool = True
-    kernel: Any = None
-    gamma: float | None = None
-    degree: int = 3
-    coef0: float = 1.0
-    n_components: int | None = None
     tol: float | None = None
     max_iter: int | None = None
     warm_start: bool = False
-    time_limit: float | None = None
     n_jobs: int | None = None
     verbose: bool = False
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.input_tags.pairwise = self.kernel == "precomputed"
-        return tags
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "objective_")
 
-    def _read_inputs(self, X: Any, *, fitting: bool) -> Any:
-        """Validate X, as a float array or CSR matrix; when `fitting`, the parameters too.
-
-        A Dask array to fit on stays lazy: its partitions are checked where they lie.
-        """
-        if fitting and is_lazy(X):
-            if X.ndim != 2 or not X.shape[1] > 0 or X.shape[0] == 0:
-                raise InputError(
-                    f"X has shape {X.shape}, but needs some rows and a known number of features"
-                )
-            self._read_inputs(np.zeros((1, X.shape[1])), fitting=True)
-            refuse_options(kernel=self.kernel)
-            return with_sizes(X)
-        refuse_lazy(X, "X", "pass a Dask array, as from .to_dask_array(), or .compute() it first")
-        if fitting:
-            self._check_parameters()
-            self.__dict__.pop("objective_", None)  # A failed fit leaves no stale model in use.
-        else:
-            check_is_fitted(self)
-        return validate_data(
-            self,
-            readable(X) if hasattr(X, "detach") else X,  # A table keeps its feature names.
-            reset=fitting,
-            accept_sparse="csr",
-            dtype=[np.float64, np.float32],
-            ensure_min_samples=int(fitting),
-        )
-
-    def _train(
-        self,
-        X: Any,
-        y: Any,
-        targets: Any,
-        loss: SurrogateLoss,
-        sample_weight: Any,
-        on_outside: str,
-        sets: Sets | None = None,
-    ) -> None:
-        """Fit the scores to flat `targets`, which encode y."""
-        check_choice(on_outside, "on_outside", ON_OUTSIDE)
-        objective_of = partial(self._objective, X, targets, loss, on_outside)
-        self._fit(objective_of, X, y, sample_weight, sets)
+    def _begin_fit(self) -> None:
+        self._check_parameters()
+        self.__dict__.pop("objective_", None)  # A failed fit leaves no stale model in use.
 
     def _fit(
         self,
@@ -214,7 +158,6 @@ class ScoringModel(Predictor):
         for name in _MODEL_ATTRIBUTES:
             self.__dict__.pop(name, None)
         self.__dict__.update(objective.score_map.to_model(parameters), **more)
-        self.loss_ = objective.loss
 
     def _folds(
         self,
@@ -235,13 +178,100 @@ class ScoringModel(Predictor):
             model._keep(objective, parameters)
             own_sets = None if sets is None else read_sets(sets).take(examples)
             with reporting_examples(examples):
-                predictions = gathered(model._predict(_safe_indexing(X, examples), sets=own_sets))
-                own_truth = _safe_indexing(truth, examples)
-                return model._mean_loss(own_truth, predictions, weights[examples])
+                return model._held_out_loss(X, truth, weights[examples], own_sets, examples)
 
         for training, held_out in splits(self.cv, y, weights * self._is_observed(truth)):
             objective = objective_of(weights * np.bincount(training, minlength=n_examples))
             yield Fold(objective, partial(loss, objective, held_out))
+
+    def _held_out_loss(self, X: Any, truth: Any, weights: Floats, sets: Any, some: Ints) -> float:
+        """Return the mean target loss on `some` of X, which have these weights and sets."""
+        raise NotImplementedError
+
+    def _random(self) -> Any:
+        return check_random_state(getattr(self, "random_state", 0))
+
+    def _check_parameters(self) -> None:
+        if not (isinstance(self.alpha, str) and self.alpha == "cv"):
+            check_number(self.alpha, "alpha, unless it is 'cv',", Real, 0)
+        if self.tol is not None:
+            check_number(self.tol, "tol", Real, 0)
+        if self.max_iter is not None:
+            check_number(self.max_iter, "max_iter", Integral, 1)
+        _check_flag(self.warm_start, "warm_start")
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class ScoringModel(TrainedModel):
+    """A linear or kernel model of scores, trained with a surrogate loss.
+
+    A subclass encodes its targets, chooses a loss, and calls `_read_inputs` and `_train`. To
+    predict and to score, it defines `_outputs`, `_decode`, `_read_truth` and `_prediction_losses`.
+    """
+
+    fit_intercept: bool = True
+    kernel: Any = None
+    gamma: float | None = None
+    degree: int = 3
+    coef0: float = 1.0
+    n_components: int | None = None
+    time_limit: float | None = None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        return tags
+
+    def _read_inputs(self, X: Any, *, fitting: bool) -> Any:
+        """Validate X, as a float array or CSR matrix; when `fitting`, the parameters too.
+
+        A Dask array to fit on stays lazy: its partitions are checked where they lie.
+        """
+        if fitting and is_lazy(X):
+            if X.ndim != 2 or not X.shape[1] > 0 or X.shape[0] == 0:
+                raise InputError(
+                    f"X has shape {X.shape}, but needs some rows and a known number of features"
+                )
+            self._read_inputs(np.zeros((1, X.shape[1])), fitting=True)
+            refuse_options(kernel=self.kernel)
+            return with_sizes(X)
+        refuse_lazy(X, "X", "pass a Dask array, as from .to_dask_array(), or .compute() it first")
+        if fitting:
+            self._begin_fit()
+        else:
+            check_is_fitted(self)
+        return validate_data(
+            self,
+            readable(X) if hasattr(X, "detach") else X,  # A table keeps its feature names.
+            reset=fitting,
+            accept_sparse="csr",
+            dtype=[np.float64, np.float32],
+            ensure_min_samples=int(fitting),
+        )
+
+    def _train(
+        self,
+        X: Any,
+        y: Any,
+        targets: Any,
+        loss: SurrogateLoss,
+        sample_weight: Any,
+        on_outside: str,
+        sets: Sets | None = None,
+    ) -> None:
+        """Fit the scores to flat `targets`, which encode y."""
+        check_choice(on_outside, "on_outside", ON_OUTSIDE)
+        objective_of = partial(self._objective, X, targets, loss, on_outside)
+        self._fit(objective_of, X, y, sample_weight, sets)
+
+    def _keep(self, objective: Objective, parameters: Floats, **more: Any) -> None:
+        super()._keep(objective, parameters, **more)
+        self.loss_ = objective.loss
+
+    def _held_out_loss(self, X: Any, truth: Any, weights: Floats, sets: Any, some: Ints) -> float:
+        predictions = gathered(self._predict(_safe_indexing(X, some), sets=sets))
+        return self._mean_loss(_safe_indexing(truth, some), predictions, weights)
 
     def _objective(
         self, X: Any, targets: Any, loss: SurrogateLoss, on_outside: str, sample_weight: Any
@@ -302,26 +332,16 @@ class ScoringModel(Predictor):
             scores[chunk] = gram @ self.dual_coef_.T + self.intercept_
         return scores
 
-    def _random(self) -> Any:
-        return check_random_state(getattr(self, "random_state", 0))
-
     @property
     def _kernel(self) -> Kernel:
         return Kernel(self.kernel, self.gamma, self.degree, self.coef0)
 
     def _check_parameters(self) -> None:
-        if not (isinstance(self.alpha, str) and self.alpha == "cv"):
-            check_number(self.alpha, "alpha, unless it is 'cv',", Real, 0)
+        super()._check_parameters()
         if self.n_components is not None:
             check_number(self.n_components, "n_components", Integral, 1)
-        if self.tol is not None:
-            check_number(self.tol, "tol", Real, 0)
-        if self.max_iter is not None:
-            check_number(self.max_iter, "max_iter", Integral, 1)
         check_time_limit(self.time_limit)
-        for name in ("fit_intercept", "warm_start"):
-            if not isinstance(getattr(self, name), bool | np.bool_):
-                raise InputError(f"{name} must be True or False, not {getattr(self, name)!r}")
+        _check_flag(self.fit_intercept, "fit_intercept")
         if not (self.kernel is None or callable(self.kernel)):
             check_choice(self.kernel, "kernel", KERNELS)
 
@@ -333,6 +353,11 @@ class ScoringModel(Predictor):
 def count_examples(X: Any) -> int:
     """Return the length of a list, an array or a sparse matrix."""
     return int(X.shape[0]) if hasattr(X, "shape") else len(X)
+
+
+def _check_flag(value: object, name: str) -> None:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be True or False, not {value!r}")
 
 
 def check_choice(value: object, name: str, choices: tuple[str, ...]) -> None:

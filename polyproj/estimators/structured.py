@@ -1,5 +1,6 @@
 """The estimator for any set of outputs."""
 
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
@@ -11,7 +12,7 @@ from polyproj.core.errors import InputError, OutsideSetError, reporting_examples
 from polyproj.core.geometry import Geometry, check_geometry
 from polyproj.core.lazy import is_lazy, refuse_options
 from polyproj.decoding.calibrated import decode
-from polyproj.decoding.target import TargetLoss
+from polyproj.decoding.target import PerExampleLoss, TargetLoss
 from polyproj.estimators.base import Predictor, ScoringModel, check_choice
 from polyproj.losses.base import SurrogateLoss
 from polyproj.losses.crf import CRFLoss
@@ -72,7 +73,7 @@ class SetPredictor(Predictor):
         What was not observed agrees with the prediction as far as the set allows, and rows
         without any observed entry are left out. The arguments are those of `fit`.
         """
-        return self._score(X, _either(y, Y), sample_weight, sets)
+        return self._score(X, either(y, Y), sample_weight, sets)
 
     @property
     def _outputs(self) -> ConvexSet:
@@ -84,7 +85,7 @@ class SetPredictor(Predictor):
     def _prediction_losses(self, truth: NDArray[Any], predictions: NDArray[Any]) -> Floats:
         if getattr(self, "on_outside", "raise") == "raise":
             require_same_range(truth, self._outputs)
-        truth = _completed_towards(truth, predictions.reshape(truth.shape), self._outputs)
+        truth = completed_towards(truth, predictions.reshape(truth.shape), read_sets(self._outputs))
         return np.asarray(self._target_loss()(self._shaped(truth), predictions))
 
     def _prepare_target_loss(self) -> None:
@@ -228,7 +229,7 @@ class StructuredPredictor(ScoringModel, SetPredictor):
         Y : array_like, optional
             Another name for `y`.
         """
-        Y = _either(y, Y)
+        Y = either(y, Y)
         check_choice(self.decoding, "decoding", _DECODINGS)
         self._prepare_target_loss()
         X = self._read_inputs(X, fitting=True)
@@ -246,9 +247,7 @@ class StructuredPredictor(ScoringModel, SetPredictor):
         return self._decision_function(X)
 
     def _decode(self, outputs: SetBatch, scores: Floats) -> NDArray[Any]:
-        check_choice(self.decoding, "decoding", _DECODINGS)
-        has_marginals = not isinstance(self.loss_, HingeLoss | PerceptronLoss)
-        if self.decoding == "map" or (self.decoding == "auto" and not has_marginals):
+        if decodes_by_argmax(self.decoding, self.surrogate):
             return argmax(outputs, self._shaped(scores), time_limit=self.time_limit)
         marginals = self._marginals(outputs, scores)
         return decode(outputs, marginals, self._target_loss(), time_limit=self.time_limit)
@@ -262,23 +261,8 @@ class StructuredPredictor(ScoringModel, SetPredictor):
         return self.loss_ if is_fixed else self.loss_._on(outputs)
 
     def _surrogate_loss(self, outputs: SetBatch) -> SurrogateLoss:
-        check_choice(self.surrogate, "surrogate", _SURROGATES)
-        convex_set = outputs if self.project_on is None else read_sets(self._superset())
-        if self.surrogate == "projection":
-            return ProjectionLoss(convex_set, self.geometry)
-        if check_geometry(self.geometry) != "euclidean":
-            raise InputError(
-                f"surrogate={self.surrogate!r} has no choice of geometry: leave geometry out"
-            )
-        if self.surrogate == "squared":
-            return ProjectionLoss(Reals(convex_set.shape))
-        if self.surrogate == "compositional":
-            return CompositionalLoss(convex_set)
-        if self.surrogate == "crf":
-            return CRFLoss(convex_set)
-        if self.surrogate == "hinge":  # Every example has the target loss of `outputs`.
-            return HingeLoss(convex_set[0], self._target_loss())._on(convex_set)
-        return PerceptronLoss(convex_set)
+        sets = outputs if self.project_on is None else read_sets(self._superset())
+        return surrogate_loss(self.surrogate, self.geometry, sets, self._target_loss)
 
     def _superset(self) -> ConvexSet:
         superset = check_is_set(self.project_on, "project_on")
@@ -286,7 +270,33 @@ class StructuredPredictor(ScoringModel, SetPredictor):
         return superset
 
 
-def _either(y: Any, Y: Any) -> Any:
+def surrogate_loss(
+    name: str, geometry: Geometry, sets: SetBatch, margin: Callable[[], TargetLoss]
+) -> SurrogateLoss:
+    """Return the loss that an estimator's parameters name. Only the hinge asks for the `margin`."""
+    check_choice(name, "surrogate", _SURROGATES)
+    if name == "projection":
+        return ProjectionLoss(sets, geometry)
+    if check_geometry(geometry) != "euclidean":
+        raise InputError(f"surrogate={name!r} has no choice of geometry: leave geometry out")
+    if name == "squared":
+        return ProjectionLoss(Reals(sets.shape))
+    if name == "hinge":
+        if isinstance(target_loss := margin(), PerExampleLoss):
+            return HingeLoss(sets, target_loss)
+        return HingeLoss(sets[0], target_loss)._on(sets)  # Every example has the same.
+    kind = {"compositional": CompositionalLoss, "crf": CRFLoss, "perceptron": PerceptronLoss}[name]
+    return kind(sets)
+
+
+def decodes_by_argmax(decoding: str, surrogate: str) -> bool:
+    """Return whether predictions are the best-scoring outputs, rather than calibrated."""
+    check_choice(decoding, "decoding", _DECODINGS)
+    return decoding == "map" or (decoding == "auto" and surrogate in _MARGINS)
+
+
+def either(y: Any, Y: Any) -> Any:
+    """Return the targets, by whichever name they were passed."""
     if y is not None and Y is not None:
         raise InputError("y and Y are two names for the targets: pass only one")
     return Y if y is None else y
@@ -303,8 +313,8 @@ def require_same_range(targets: NDArray[Any], outputs: ConvexSet) -> None:
         )
 
 
-def _completed_towards(
-    targets: NDArray[Any], predictions: NDArray[Any], outputs: ConvexSet
+def completed_towards(
+    targets: NDArray[Any], predictions: NDArray[Any], sets: SetBatch
 ) -> NDArray[Any]:
     """Fill in NaN with the point of the set that is nearest to the prediction.
 
@@ -316,7 +326,9 @@ def _completed_towards(
     pinned = targets.astype(np.float64)
     truth = np.where(np.isnan(pinned), predictions, pinned)
     with reporting_examples(partial):
-        rows = partial[targets_inside(read_sets(outputs), pinned[partial], pinned.dtype)]
+        rows = partial[targets_inside(sets.take(partial), pinned[partial], pinned.dtype)]
     with reporting_examples(rows):
-        truth[rows] = project_flat(outputs, truth[rows], "euclidean", pinned=pinned[rows]).points
+        truth[rows] = project_flat(
+            sets.take(rows), truth[rows], "euclidean", pinned=pinned[rows]
+        ).points
     return truth

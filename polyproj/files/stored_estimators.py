@@ -11,8 +11,10 @@ from polyproj.estimators.labelled import _SupersetLoss
 from polyproj.estimators.multiclass import MulticlassClassifier
 from polyproj.estimators.multilabel import MultilabelClassifier
 from polyproj.estimators.ordinal import OrdinalClassifier
+from polyproj.estimators.parts import PartsPredictor
 from polyproj.estimators.ranker import LabelRanker
 from polyproj.estimators.structured import StructuredPredictor
+from polyproj.estimators.tagger import SequenceTagger
 from polyproj.files.records import Fields, Kind, attributes
 
 _FITTED = (
@@ -20,6 +22,7 @@ _FITTED = (
     *("coef_", "dual_coef_", "support_", "support_vectors_", "intercept_"),
     *("outputs_", "target_loss_", "loss_", "objective_", "n_iter_"),
     *("alpha_", "alphas_", "cv_losses_", "estimators_"),
+    *("vocabulary_", "transitions_", "start_transitions_", "end_transitions_"),
 )
 # Each stored name, with the attribute that holds it in this version.
 _ATTRIBUTES = {
@@ -62,6 +65,8 @@ ESTIMATOR_KINDS = (
     _estimator(OrdinalClassifier),
     _estimator(LabelRanker),
     _estimator(DecodedPredictor),
+    _estimator(PartsPredictor),
+    _estimator(SequenceTagger),
     *(
         Kind(cls.__name__, cls, attributes(*signature(cls).parameters), cls)
         for cls in (KFold, ShuffleSplit, StratifiedKFold, TimeSeriesSplit)

@@ -48,16 +48,48 @@ def sweep(
                 break
             source, sink = slots[i, worst], slots[i, best]
             curvature = stiffness * _squared_distance(atoms, source, sink, direction)
-            share = shares[i, worst]
-            if spread < share * curvature:
-                share = spread / curvature
-            shares[i, worst] -= share
-            shares[i, best] += share
+            share = _move_share(shares[i], worst, best, spread, curvature)
             used[i, best] = changed = True
             _transfer(atoms, source, sink, share * stiffness, scores)
             _transfer(atoms, source, sink, share * rates[i], moved)
         if changed:
             _update(features, i, intercept_scale, moved, parameters)
+
+
+@kernel
+def sweep_shared(
+    order: Ints,
+    rates: Floats,
+    atoms: Csr,
+    slots: Ints,
+    margins: Floats,
+    shares: Floats,
+    used: Bools,
+    weights: Floats,
+    gaps: Floats,
+) -> None:
+    """Do as `sweep` for `weights` that all parts share. An atom holds an output's features."""
+    direction = np.zeros(len(weights))
+    for i in order:
+        for step in range(_STEPS_PER_VISIT):
+            best, worst, spread, gap = _extremes(atoms, slots[i], margins[i], shares[i], weights)
+            if step == 0:
+                gaps[i] = gap
+            if spread <= 0.0:
+                break
+            source, sink = slots[i, worst], slots[i, best]
+            curvature = rates[i] * _squared_distance(atoms, source, sink, direction)
+            share, used[i, best] = _move_share(shares[i], worst, best, spread, curvature), True
+            _transfer(atoms, source, sink, share * rates[i], weights)
+
+
+@routine
+def _move_share(shares: Floats, worst: int, best: int, spread: float, curvature: float) -> float:
+    """Move as much probability from the worst slot to the best as pays, and return how much."""
+    share = spread / curvature if spread < shares[worst] * curvature else shares[worst]
+    shares[worst] -= share
+    shares[best] += share
+    return share
 
 
 @vector_routine

@@ -9,12 +9,13 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from polyproj import kernels
 from polyproj.core.arrays import Bools, Floats, Ints, read_only
-from polyproj.core.chunks import run_iterative, small_chunks
-from polyproj.core.errors import InputError, OutsideSetError, reporting_examples
-from polyproj.core.examples import by_label, put
+from polyproj.core.chunks import chunk_size, run_iterative
+from polyproj.core.errors import InfeasibleError, InputError, OutsideSetError, reporting_examples
+from polyproj.core.examples import put, ranges
 from polyproj.oracles.argmax_methods import argmax_flat
 from polyproj.oracles.marginals import infer
 from polyproj.oracles.projection import project_flat
@@ -87,6 +88,25 @@ class Counts(NamedTuple):
     of_pairs: Floats
 
 
+class _Padded(NamedTuple):
+    """A few sentences, padded on the left to one length. `tokens` lists those of `is_token`."""
+
+    sentences: Ints
+    tokens: Ints
+    is_token: Bools
+
+    def of(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Arrange what the tokens hold, with zeros for padding."""
+        padded = np.zeros(self.is_token.shape + values.shape[1:], values.dtype)
+        padded[self.is_token] = values[self.tokens]
+        return padded
+
+    @property
+    def firsts(self) -> Ints:
+        """The step at which each sentence begins."""
+        return self.is_token.argmax(axis=1)
+
+
 class TaggingLoss:
     """The Euclidean projection loss or the CRF loss, on sentences laid end to end.
 
@@ -94,78 +114,100 @@ class TaggingLoss:
     where F is the maximum of ⟨θ, u⟩ − ½‖u‖² over the `Chain`, or the log-partition function.
     """
 
+    check_targets = True
+
     def __init__(self, grammar: Grammar, surrogate: str) -> None:
         if not (isinstance(surrogate, str) and surrogate in ("projection", "crf")):
             raise InputError(f"surrogate must be 'projection' or 'crf', not {surrogate!r}")
         self.grammar, self.is_crf, self.n_tags = grammar, surrogate == "crf", len(grammar.tags)
 
     def evaluate(
-        self, emissions: Floats, transitions: Floats, lengths: Ints, labels: Ints
+        self,
+        emissions: Floats,
+        transitions: Floats,
+        lengths: Ints,
+        labels: Ints,
+        weights: Floats | None = None,
     ) -> Counts:
-        """Return each sentence's loss and gradients, for labels that the grammar accepts."""
-        shape = (len(lengths), self.n_tags, self.n_tags)
-        result = Counts(np.zeros(len(lengths)), np.zeros(emissions.shape), np.zeros(shape))
-        for sentences, tokens in self._chunks(lengths):
-            own, known = self._bordered(emissions[tokens]), labels[tokens]
-            partial = np.flatnonzero((known < 0).any(axis=1))
-            with reporting_examples(sentences):
-                free, bound = self._maximize(own, transitions), self._count(own, transitions, known)
-            if len(partial):
-                some = known[partial, :, None]
-                agrees = (some == np.arange(self.n_tags)) | (some < 0)
-                with reporting_examples(sentences[partial]):
-                    completed = self._maximize(np.where(agrees, own[partial], -np.inf), transitions)
-                put(bound, partial, completed)
-            result.values[sentences] = np.maximum(free.values - bound.values, 0.0)
-            result.of_tokens[tokens] = free.of_tokens - bound.of_tokens
-            result.of_pairs[sentences] = free.of_pairs - bound.of_pairs
-        return result
+        """Return each sentence's loss and gradients, for labels that the grammar accepts.
+
+        With `weights`, the gradient in the transitions is the weighted sum over the sentences.
+        """
+        shape = (len(lengths),) * (weights is None) + transitions.shape
+        values, of_tokens, of_pairs = map(np.zeros, (len(lengths), emissions.shape, shape))
+        for chunk in self._chunks(lengths):
+            own, known = self._bordered(chunk, emissions), chunk.of(labels)[:, :, None]
+            firsts, is_tag = chunk.firsts, known == np.arange(self.n_tags)
+            bound = self._count(own, transitions, 1.0 * (is_tag & chunk.is_token[:, :, None]))
+            with reporting_examples(chunk.sentences):
+                free = self._maximize(own, transitions, firsts)
+                if len(partial := np.flatnonzero((known < 0).any(axis=(1, 2)))):
+                    agreeing = np.where(is_tag | (known < 0), own, -np.inf)[partial]
+                    with reporting_examples(partial):
+                        put(bound, partial, self._completed(agreeing, transitions, firsts[partial]))
+            values[chunk.sentences] = np.maximum(free.values - bound.values, 0.0)
+            of_tokens[chunk.tokens] = (free.of_tokens - bound.of_tokens)[chunk.is_token]
+            if weights is None:
+                of_pairs[chunk.sentences] = free.of_pairs - bound.of_pairs
+            else:
+                of_pairs += np.tensordot(
+                    weights[chunk.sentences], free.of_pairs - bound.of_pairs, 1
+                )
+        return Counts(values, of_tokens, of_pairs)
 
     def marginals(self, emissions: Floats, transitions: Floats, lengths: Ints) -> Floats:
         """Return the probability of each tag at each token."""
         result = np.empty(emissions.shape)
-        for sentences, tokens in self._chunks(lengths):
-            with reporting_examples(sentences):
-                found = self._maximize(self._bordered(emissions[tokens]), transitions)
-            result[tokens] = np.minimum(found.of_tokens, 1.0)
+        for chunk in self._chunks(lengths):
+            with reporting_examples(chunk.sentences):
+                found = self._maximize(self._bordered(chunk, emissions), transitions, chunk.firsts)
+            result[chunk.tokens] = np.minimum(found.of_tokens[chunk.is_token], 1.0)
         return result
 
     def best(self, emissions: Floats, transitions: Floats, lengths: Ints) -> Ints:
         """Return the labels of each sentence's best sequence."""
         result = np.empty(len(emissions), dtype=np.int64)
-        for sentences, tokens in self._chunks(lengths):
-            chain, scores = self._scores(self._bordered(emissions[tokens]), transitions)
-            with reporting_examples(sentences):
+        for chunk in self._chunks(lengths):
+            own = self._bordered(chunk, emissions)
+            chain, scores = self._scores(own, transitions, chunk.firsts)
+            with reporting_examples(chunk.sentences):
                 paths = argmax_flat(chain, scores.reshape(len(scores), -1))
-            result[tokens] = paths.reshape(*tokens.shape, -1).argmax(axis=2) % self.n_tags
+            edges = paths.reshape(*chunk.is_token.shape, -1).argmax(axis=2)
+            result[chunk.tokens] = edges[chunk.is_token] % self.n_tags
         return result
 
-    def _chunks(self, lengths: Ints) -> Iterator[tuple[Ints, Ints]]:
-        """Yield a few sentences of one length at a time, and a row of tokens for each."""
+    def _chunks(self, lengths: Ints) -> Iterator[_Padded]:
+        """Yield the sentences that have tokens, longest first."""
+        left = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
         starts = np.cumsum(lengths) - lengths
-        for alike in by_label(lengths) if len(lengths) else ():
-            length = int(lengths[alike[0]])
-            for chunk in small_chunks(len(alike) * bool(length), length * self.n_tags**2):
-                yield alike[chunk], starts[alike[chunk], None] + np.arange(length)
+        while len(left):
+            longest = int(lengths[left[0]])
+            sentences, left = np.split(left, [chunk_size(longest * self.n_tags**2)])
+            is_token = np.arange(longest, 0, -1) <= lengths[sentences, None]
+            yield _Padded(sentences, ranges(starts[sentences], lengths[sentences]), is_token)
 
-    def _bordered(self, emissions: Floats) -> Floats:
-        """Mask, in place, the tags that cannot come first or last."""
-        emissions[:, 0, ~self.grammar.first] = emissions[:, -1, ~self.grammar.last] = -np.inf
-        return emissions
+    def _bordered(self, chunk: _Padded, emissions: Floats) -> Floats:
+        """Return padded emissions, with a mask on the tags that cannot come first or last."""
+        own = chunk.of(emissions)
+        own[np.arange(len(own)), chunk.firsts] += np.where(self.grammar.first, 0.0, -np.inf)
+        own[:, -1, ~self.grammar.last] = -np.inf
+        return own
 
-    def _scores(self, emissions: Floats, transitions: Floats) -> tuple[ConvexSet, Floats]:
+    def _scores(
+        self, emissions: Floats, transitions: Floats, firsts: Ints
+    ) -> tuple[ConvexSet, Floats]:
         scores = np.empty((*emissions.shape, self.n_tags))
         transitions = np.where(self.grammar.pairs, transitions, -np.inf)
-        kernels.chain.tagging.spread(emissions, read_only(transitions), scores)
+        kernels.chain.tagging.spread(emissions, read_only(transitions), firsts, scores)
         return _chain(*emissions.shape[1:]), read_only(scores)
 
-    def _maximize(self, emissions: Floats, transitions: Floats) -> Counts:
-        """Return F and its gradients, for emissions of shape (n, length, n_tags)."""
-        n, (chain, scores) = len(emissions), self._scores(emissions, transitions)
+    def _maximize(self, emissions: Floats, transitions: Floats, firsts: Ints) -> Counts:
+        """Return F and its gradients, for padded emissions."""
+        n, (chain, scores) = len(emissions), self._scores(emissions, transitions, firsts)
         if self.is_crf:
             gibbs = infer(chain, scores.reshape(n, -1))
-            mode = _gathered(gibbs.mode.reshape(scores.shape))[0]
-            counts = _gathered(gibbs.marginals.reshape(scores.shape))[0]
+            mode = _gathered(gibbs.mode.reshape(scores.shape), firsts)[0]
+            counts = _gathered(gibbs.marginals.reshape(scores.shape), firsts)[0]
             return Counts(_score(mode, emissions, transitions) + gibbs.surprisal, *counts)
         # The kernel alone, as `project` would take longer to check its answer than it takes.
         nodes = emissions.shape[1] + 1, self.n_tags
@@ -174,25 +216,35 @@ class TaggingLoss:
         )
         if not (residuals <= DEFAULT_TOL).all():
             points = project_flat(chain, scores.reshape(n, -1), "euclidean").points
-        counts, squares = _gathered(points.reshape(scores.shape))
+        counts, squares = _gathered(points.reshape(scores.shape), firsts)
         return Counts(_score(counts, emissions, transitions) - squares / 2, *counts)
 
-    def _count(self, emissions: Floats, transitions: Floats, labels: Ints) -> Counts:
-        """Return what `_maximize` would if these labels were the only sequence."""
-        of_tokens = (labels[:, :, None] == np.arange(self.n_tags)).astype(np.float64)
-        counts = of_tokens, of_tokens[:, :-1].transpose(0, 2, 1) @ of_tokens[:, 1:]
-        squares = 0.0 if self.is_crf else labels.shape[1]
+    def _completed(self, emissions: Floats, transitions: Floats, firsts: Ints) -> Counts:
+        """Maximise over the sequences that agree with some known labels."""
+        try:
+            return self._maximize(emissions, transitions, firsts)
+        except InfeasibleError as error:
+            raise OutsideSetError(
+                f"no tags for the unlabelled tokens fit the {self.grammar.scheme} scheme: correct "
+                "the other tags, or pass scheme=None",
+                row=error.row,
+            ) from None
+
+    def _count(self, emissions: Floats, transitions: Floats, of_tokens: Floats) -> Counts:
+        """Return what `_maximize` would if these one-hot labels were the only sequence."""
+        counts = of_tokens, of_tokens[:, :-1].mT @ of_tokens[:, 1:]
+        squares = 0.0 if self.is_crf else of_tokens.sum(axis=(1, 2))
         return Counts(_score(counts, emissions, transitions) - squares / 2, *counts)
 
 
 _chain = lru_cache(maxsize=256)(Chain)  # A set keeps its plan.
 
 
-def _gathered(points: Floats) -> tuple[tuple[Floats, Floats], Floats]:
+def _gathered(points: Floats, firsts: Ints) -> tuple[tuple[Floats, Floats], Floats]:
     """Return flows summed by token and by pair of tags, and their squared norms."""
     n, length, n_tags = points.shape[:3]
     counts, squares = (np.zeros((n, length, n_tags)), np.zeros((n, n_tags, n_tags))), np.zeros(n)
-    kernels.chain.tagging.gather(points, *counts, squares)
+    kernels.chain.tagging.gather(read_only(points), firsts, *counts, squares)
     return counts, squares
 
 

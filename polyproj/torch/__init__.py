@@ -23,6 +23,7 @@ try:
 except ModuleNotFoundError as error:
     raise missing("torch") from error
 
+from polyproj.torch.chain import ChainLoss
 from polyproj.torch.losses import (
     CompositionalLoss,
     CRFLoss,
@@ -35,6 +36,7 @@ from polyproj.torch.projection import Projection, project
 
 __all__ = [
     "CRFLoss",
+    "ChainLoss",
     "CompositionalLoss",
     "HingeLoss",
     "PerceptronLoss",

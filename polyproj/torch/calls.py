@@ -79,7 +79,7 @@ class _Call(torch.autograd.Function):
         if needed[2]:
             raise InputError(frameworks.NO_TARGET_GRADIENT)
         weights = cotangent[(..., *[None] * (scores.ndim - cotangent.ndim))]
-        return None, weights * _LastDerivative.apply(*saved, scores), None
+        return None, weights * LastDerivative.apply(*saved, scores), None
 
     @staticmethod
     def jvp(ctx: Any, _: None, of_scores: Any, *of_others: Any) -> tuple[Tensor | None, ...]:
@@ -87,7 +87,7 @@ class _Call(torch.autograd.Function):
         if isinstance(operation, Evaluator):
             if of_others[0] is not None:
                 raise InputError(frameworks.NO_TARGET_GRADIENT)
-            terms = of_scores * _LastDerivative.apply(*saved, scores)
+            terms = of_scores * LastDerivative.apply(*saved, scores)
             n_batch_axes = len(frameworks.batch_shape(operation.set, tuple(scores.shape)))
             return terms.unsqueeze(-1).flatten(n_batch_axes).sum(-1), None
         if isinstance(operation, Projector):  # The Jacobian is symmetric.
@@ -137,13 +137,14 @@ def _require_constant_jacobian(operation: Multiplier, *, scores_vary: bool) -> N
         raise InputError(frameworks.NO_CURVATURE)
 
 
-class _LastDerivative(torch.autograd.Function):
+class LastDerivative(torch.autograd.Function):
     """A loss's gradients, tied to the scores so that differentiating them raises."""
 
     generate_vmap_rule = True
 
     @staticmethod
     def forward(gradients: Tensor, scores: Tensor) -> Tensor:
+        """Return the gradients."""
         return gradients.view_as(gradients)
 
     @staticmethod
@@ -152,6 +153,7 @@ class _LastDerivative(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *derivatives: Any) -> Any:
+        """Refuse."""
         raise InputError(frameworks.NO_LOSS_HESSIAN)
 
     jvp = backward

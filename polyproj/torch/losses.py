@@ -43,7 +43,7 @@ class _Loss(FrameworkLoss, nn.Module):
             values = torch.where(kept, values, 0.0).sum() / kept.sum()
         elif self.reduction == "sum":
             values = values.sum()
-        return values if _is_autocast(values.device.type) else values.to(dtype)
+        return values if is_autocast(values.device.type) else values.to(dtype)
 
     def extra_repr(self) -> str:
         return f"{self.loss.set!r}, reduction={self.reduction!r}"
@@ -80,7 +80,8 @@ class _Loss(FrameworkLoss, nn.Module):
         return values, torch.ones_like(values, dtype=torch.bool)
 
 
-def _is_autocast(device: str) -> bool:
+def is_autocast(device: str) -> bool:
+    """Return whether mixed precision is on, under which losses stay in float32."""
     return device != "meta" and torch.is_autocast_enabled(device)
 
 

@@ -76,13 +76,32 @@ class Whitening:
         return np.diag(self._scale[:, 0]) if self._basis is None else self._scale * self._basis
 
 
-class Curvature(Whitening):
+class UniformCurvature(Whitening):
+    """The first model, whose one multiple of the identity is learnt from the steps."""
+
+    _level = 1.0
+
+    def update(self, parameters: Floats, step: Floats, change: Floats) -> None:
+        """Learn from the step to `parameters`, which changed the gradient by `change`."""
+        for _ in range(3):
+            self._fit_level(step, change)
+
+    def solve(self, gradient: Floats) -> Floats:
+        """Apply the inverse of the model."""
+        return gradient / (self._level * self.spread + self.ridge)
+
+    def _fit_level(self, step: Floats, change: Floats) -> None:
+        """Aim for ⟨change, H⁻¹ change⟩ = ⟨change, step⟩, as it is for the true Hessian."""
+        ratio = np.vdot(change, self.solve(change)) / np.vdot(change, step)
+        self._level = float(np.clip(self._level * ratio, *_LEVEL_RANGE))
+
+
+class Curvature(UniformCurvature):
     """The better of the two models that is affordable, refitted as the iterates move."""
 
     def __init__(self, objective: Objective, features: FeatureSpace) -> None:
         super().__init__(features, objective.score_map.alpha)
         self._objective, self._n_examples = objective, features.n_examples
-        self._level: float = 1.0
         self._inverses: Floats | None = None
         self._normals = np.zeros((objective.size, 0))
         self._steps = 0  # Since the Hessians were made.
@@ -96,16 +115,16 @@ class Curvature(Whitening):
         self._steps += 1
         if self._steps >= self._steps_due:
             self._refresh(parameters)
-        # The level makes ⟨change, H⁻¹ change⟩ = ⟨change, step⟩, as it is for the true Hessian.
-        for _ in range(3 if self._inverses is None else 1):
-            ratio = np.vdot(change, self.solve(change)) / np.vdot(change, step)
-            self._level = float(np.clip(self._level * ratio, *_LEVEL_RANGE))
+        if self._inverses is None:
+            super().update(parameters, step, change)
+        else:
+            self._fit_level(step, change)
 
     def solve(self, gradient: Floats) -> Floats:
         """Apply the inverse of the model."""
         spread, ridge = self.spread, self.ridge
         if self._inverses is None:
-            return gradient / (self._level * spread + ridge)
+            return super().solve(gradient)
         # The loss is flat across the set's equalities, where these would see it curve.
         across = self._across(gradient)
         along: Floats = (self._inverses @ (gradient - across).T[:, :, None])[:, :, 0].T

@@ -14,17 +14,20 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from polyproj.core.arrays import Floats, Ints
+from polyproj.core.arrays import Bools, Floats, Ints
 from polyproj.core.errors import InputError
-from polyproj.kernels.frank_wolfe import Csr, sweep
+from polyproj.kernels.frank_wolfe import Csr, sweep, sweep_shared
 from polyproj.losses.margin import HingeLoss
 from polyproj.training.linear import LinearMap
 from polyproj.training.objective import LocalObjective, Step
+from polyproj.training.parts import PartsObjective
 
 _MOST_SWEEPS = 100  # Of all examples, in a round; more where most examples are at rest.
 _ROUND_PROGRESS = 0.1  # A round ends when the cache's gap is this share of the last true gap.
 _SWEEPS_BETWEEN_CHECKS = 5
 _ROUNDING = 1e-12
+
+_State = tuple[Csr, Ints, Floats, Floats, Bools]
 
 
 def minimize_hinge(
@@ -33,7 +36,8 @@ def minimize_hinge(
     """Yield the parameters after each round, until the relative duality gap is under `tol`."""
     if objective.score_map.alpha == 0:
         raise InputError("the hinge loss is trained through its dual, which needs alpha > 0")
-    dual = _Dual(objective, loss)
+    is_shared = isinstance(objective, PartsObjective)
+    dual = _SharedDual(objective) if is_shared else _Dual(objective, loss)
     smallest_unit = 0.01 * abs(objective.value_and_gradient(objective.score_map.zeros())[0])
     best_bound = np.inf
     while True:
@@ -138,14 +142,13 @@ class _Dual:
 
     def improve(self, wanted_gap: float, random: np.random.RandomState) -> None:
         """Sweep over the examples that have a choice, and more often over those still moving."""
-        weights = self.score_map.features.weights
+        weights = self.score_map.weights
         rates, gaps = weights / self.score_map.alpha, np.zeros(len(weights))
         state = (_csr(self.atoms), self.slots, self.margins, self.shares, self.used)
 
         def visit(examples: Ints) -> int:
-            order = random.permutation(examples)
-            sweep(order, self.inputs, rates, self.intercept_scale, *state, self.parameters, gaps)
-            return len(order)
+            self._sweep(random.permutation(examples), rates, state, gaps)
+            return len(examples)
 
         undecided = np.flatnonzero((self.slots >= 0).sum(axis=1) > 1)
         visits = 0
@@ -155,6 +158,9 @@ class _Dual:
                 return
             moving = np.flatnonzero(gaps > 0)
             visits += sum(visit(moving) for _ in range(_SWEEPS_BETWEEN_CHECKS))
+
+    def _sweep(self, order: Ints, rates: Floats, state: _State, gaps: Floats) -> None:
+        sweep(order, self.inputs, rates, self.intercept_scale, *state, self.parameters, gaps)
 
     def _cached(self, chunk: slice, scores: Floats) -> tuple[Floats, Floats]:
         """Return margin plus score for each slot of some examples, and their marginals."""
@@ -180,6 +186,40 @@ class _Dual:
         self.slots[owners, free] = kept.shape[0] + np.arange(len(owners))
         self.margins[owners, free], self.used[owners, free] = margins, True
         self.atoms = sparse.vstack([kept, *outputs], format="csr")
+
+
+class _SharedDual(_Dual):
+    """The dual for weights that all parts share: an atom is features(output − target)."""
+
+    objective: PartsObjective
+
+    def __init__(self, objective: PartsObjective) -> None:
+        self.objective, self.score_map = objective, objective.score_map  # type: ignore[assignment]
+        self.parameters, n = objective.score_map.zeros(), len(objective.score_map.weights)
+        self.slots, self.shares = np.arange(n)[:, None], np.ones((n, 1))
+        self.used, self.margins = np.zeros((n, 1), dtype=bool), objective.own_margins()[:, None]
+        self.atoms = sparse.csr_array((n, len(self.parameters) - 1))
+
+    def centred_parameters(self) -> Floats:
+        return self.parameters.copy()
+
+    def call_oracle(self, parameters: Floats) -> tuple[float, float, Floats]:
+        weights, coefficients = self.score_map.weights, parameters[:-1, 0]
+        found = self.objective.evaluate(parameters, slice(0, len(weights)))
+        highest, rivals = found.values, self.objective.score_map.features_of(found.gradients)
+        cached = self.margins + (self.atoms @ coefficients)[self.slots]
+        gap = weights @ (highest - (self.shares * cached).sum(axis=1))
+        best_cached = np.where(self.slots >= 0, cached, -np.inf).max(axis=1)
+        new = np.flatnonzero(highest > best_cached + _ROUNDING * np.abs(highest))
+        self.used |= cached >= best_cached[:, None]
+        self._store(new, [rivals[new]], (highest - rivals @ coefficients)[new])
+        return self.score_map.penalty(parameters)[0] + weights @ highest, gap, np.zeros(1)
+
+    def move_intercept(self, imbalance: Floats, *, hurry: bool) -> float:
+        return 0.0
+
+    def _sweep(self, order: Ints, rates: Floats, state: _State, gaps: Floats) -> None:
+        sweep_shared(order, rates, *state, self.parameters.ravel(), gaps)
 
 
 def _csr(matrix: sparse.csr_array) -> Csr:

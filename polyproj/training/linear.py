@@ -12,7 +12,7 @@ from polyproj.training.curvature import Curvature
 from polyproj.training.score_map import Examples, ScoreMap
 
 _WIDE = 512  # With this many dense features, matrix products outweigh the oracles.
-_PARAMETER_COPIES = 20  # That L-BFGS holds with its shortest history.
+PARAMETER_COPIES = 20  # That L-BFGS holds with its shortest history.
 
 
 class LinearMap(ScoreMap):
@@ -27,7 +27,7 @@ class LinearMap(ScoreMap):
         self.features, self.size, self.alpha = features, size, alpha
         self.has_intercept = features.fit_intercept
         self.wants_blas_threads = not features.is_sparse and features.n_features >= _WIDE
-        needed = 8 * size * (_PARAMETER_COPIES * features.n_used + features.n_features)
+        needed = 8 * size * (PARAMETER_COPIES * features.n_used + features.n_features)
         what = f"training {features.n_features * size:,} coefficients"
         require_memory(needed, what, "select or hash the features")
 

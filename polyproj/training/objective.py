@@ -53,6 +53,17 @@ class Objective(ABC):
         mean = totals / np.where(seen > 0, seen, 1.0)
         return self.score_map.constant(self.loss._scores_predicting(mean))
 
+    def strong_alpha(self) -> float:
+        """Return an alpha that leaves the model nearly constant, in any units.
+
+        Under a strong penalty, training lowers the objective by about ‖gradient‖² / (2 alpha).
+        This is where that is a twentieth of it.
+        """
+        value, gradient = self.value_and_gradient(self.constant_model())
+        penalised = self.score_map.penalty(gradient)[1] / self.score_map.alpha
+        square = float(np.vdot(penalised, penalised))
+        return 10 * square / abs(value) if square and value else 1.0
+
 
 class LocalObjective(Objective):
     """The objective on examples in memory, which it works through chunk by chunk.

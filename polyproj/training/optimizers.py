@@ -15,12 +15,18 @@ from polyproj.core.chunks import small_chunks
 from polyproj.core.errors import warn
 from polyproj.losses.margin import HingeLoss, PerceptronLoss
 from polyproj.losses.projection import CompositionalLoss
+from polyproj.losses.tagging import TaggingLoss
 from polyproj.training.divergence import require_minimum
 from polyproj.training.lbfgs import minimize
 from polyproj.training.objective import LocalObjective, Objective, Step
 
-# The tolerance and the most iterations, where the loss is not smooth.
-_DEFAULTS = {PerceptronLoss: (0.0, 20), HingeLoss: (1e-4, 500), CompositionalLoss: (1e-4, 5000)}
+# The tolerance and the most iterations, where the loss is not smooth or a corpus is large.
+_DEFAULTS: dict[type, tuple[float, int]] = {
+    PerceptronLoss: (0.0, 20),
+    HingeLoss: (1e-4, 500),
+    CompositionalLoss: (1e-4, 5000),
+    TaggingLoss: (1e-3, 5000),
+}
 # Each of the perceptron's batches costs a call of the argmax, and a pass over all the parameters.
 _MOST_BATCHES = 64
 _SMALLEST_BATCH = 4
@@ -81,6 +87,11 @@ def _steps(
 
         assert isinstance(objective, LocalObjective)
         return minimize_hinge(objective, objective.loss, tol, random)
+    if isinstance(objective.loss, TaggingLoss):
+        from polyproj.training.tagging import TaggingObjective, minimize_tagging
+
+        assert isinstance(objective, TaggingObjective)
+        return minimize_tagging(objective, start, tol, random)
     start = objective.constant_model() if start is None else start
     return minimize(objective, start, tol, smooth=not isinstance(objective.loss, CompositionalLoss))
 

@@ -94,14 +94,7 @@ def _best(losses: Floats) -> list[int]:
 
 
 def _alphas(objective: Objective) -> Floats:
-    """Return round alphas, from one that leaves the model nearly constant, in any units.
-
-    Under a strong penalty, training lowers the objective by about ‖gradient‖² / (2 alpha). The
-    path starts where that is a twentieth of it.
-    """
-    value, gradient = objective.value_and_gradient(objective.constant_model())
-    penalised = objective.score_map.penalty(gradient)[1] / objective.score_map.alpha
-    square = float(np.vdot(penalised, penalised))
-    first = 10 * square / abs(value) if square and value else 1.0
+    """Return falling round alphas, from one that is too strong."""
+    first = objective.strong_alpha()
     exponents = np.ceil(_STEPS_PER_DECADE * np.log10(first)) - np.arange(_MOST_STEPS)
     return np.asarray(10.0 ** (exponents / _STEPS_PER_DECADE))

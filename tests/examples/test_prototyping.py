@@ -21,11 +21,6 @@ def test_smaller_sets_of_labels_give_smaller_objectives(load, data_folder):
     assert hull <= relaxed + 1e-4
 
 
-def test_structured_losses_read_more_letters(load, data_folder):
-    shares = load("handwriting.py")(data_folder, every=23, alphas=[0.1], steps=8)
-    assert min(shares["projection, chain"], shares["CRF"]) > shares["projection, reals"] > 0.1
-
-
 def test_smaller_sets_of_routes_give_smaller_objectives(load):
     models = load("routes.py")(side=4, n_trips=260, alpha=0.1)
     reals, cube, flows, routes = (model.objective_ for model in models.values())

@@ -9,10 +9,11 @@ where f is max(·, 0) or exp, and the potentials π balance every node. The last
     working_set  the few nodes that the flow may use, and the proof that it needs no others
     projection   solving stretch by stretch, and the batch loop
     tagging      scores that are emissions plus shared transitions, and their gradients
+    ascent       training such scores for the projection loss, through its dual
 """
 
-from polyproj.kernels.chain import tagging
+from polyproj.kernels.chain import ascent, tagging
 from polyproj.kernels.chain.paths import forward_backward, viterbi
 from polyproj.kernels.chain.projection import project
 
-__all__ = ["forward_backward", "project", "tagging", "viterbi"]
+__all__ = ["ascent", "forward_backward", "project", "tagging", "viterbi"]

@@ -1,0 +1,210 @@
+"""The estimator that tags each token of a sentence."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
+
+from polyproj.core.arrays import Bools, Floats, Ints, readable
+from polyproj.core.chunks import thread_limit
+from polyproj.core.errors import InputError, InputTypeError
+from polyproj.estimators.base import TrainedModel, check_choice
+from polyproj.estimators.labels import is_missing, read_names
+from polyproj.estimators.ragged import has_named_features, read_arrays, read_examples, read_named
+from polyproj.losses.tagging import UNLABELLED, Grammar, TaggingLoss
+from polyproj.training.objective import Objective
+from polyproj.training.shared import Parts
+from polyproj.training.supervision import read_weights
+from polyproj.training.tagging import TaggingObjective, emissions_of
+
+
+@dataclass(eq=False, repr=False)
+class SequenceTagger(TrainedModel):
+    """A linear-chain model that tags sentences of any length.
+
+    The score of a sequence is the sum of ``coef_[tag] · features + intercept_[tag]`` over its
+    tokens, and of its transitions. Training minimises the mean loss of a sentence plus alpha / 2
+    times the squares of all weights. The loss is that of `Chain`.
+
+    Parameters
+    ----------
+    scheme : {"BIO", "BILOU", "BIOES"}, optional
+        The rules that tags such as "B-NP" follow. Every prediction then follows them too.
+    surrogate : {"projection", "crf"}
+        The Euclidean projection loss, or the log-likelihood of a conditional random field.
+    decoding : {"auto", "calibrated", "map"}
+        "calibrated" predicts the valid sequence with the fewest expected wrong tags, and "map" the
+        best-scoring one. "auto" is "map" under a scheme, where whole chunks count.
+    alpha : float or "cv"
+        The penalty. "cv" chooses the one with the fewest wrong tags in cross-validation.
+    cv : int, splitter or list of (train, test) indices
+    tol : float, optional
+        The relative error allowed in the objective: by default 1e-3.
+    max_iter : int, optional
+        The most rounds of dual ascent and steps of L-BFGS: by default 5,000.
+    warm_start, random_state, n_jobs, verbose
+        As for `StructuredPredictor`.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_tags,)
+    vocabulary_ : dict or None
+        The column of each named feature. A string in a dict has the name "key=value".
+    coef_ : ndarray of shape (n_tags, n_features)
+    transitions_ : ndarray of shape (n_tags, n_tags)
+        Indexed ``[previous, current]``.
+    intercept_, start_transitions_, end_transitions_ : ndarray of shape (n_tags,)
+        Added at every token, at the first and at the last.
+    alpha_, alphas_, cv_losses_, objective_, n_iter_
+        As for `StructuredPredictor`.
+
+    Examples
+    --------
+    >>> import polyproj as pp
+    >>> sentences = [["the", "cat", "sat"], ["dogs", "sat"], ["the", "dogs"]]
+    >>> X = [[{"word": word} for word in sentence] for sentence in sentences]
+    >>> y = [["B-NP", "I-NP", "O"], ["B-NP", "O"], ["B-NP", "I-NP"]]
+    >>> tagger = pp.SequenceTagger("BIO").fit(X, y)
+    >>> tagger.predict([[{"word": "the"}, {"word": "eel"}, {"word": "sat"}]])
+    [['B-NP', 'I-NP', 'O']]
+    """
+
+    scheme: str | None = None
+    _: KW_ONLY
+    surrogate: str = "projection"
+    decoding: str = "auto"
+    random_state: Any = 0
+
+    def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
+        """Train the model.
+
+        Parameters
+        ----------
+        X : list of sentences
+            A sentence is a list of tokens, each a list of feature strings or a dict, as in
+            sklearn-crfsuite; or a dense or sparse array of shape (length, n_features).
+        y : list of lists
+            A tag for each token: a string or a number, or None where it is not known.
+        sample_weight : array_like of shape (n_sentences,), optional
+        """
+        self._begin_fit()
+        inputs = self._read_inputs(X, fitting=True)
+        y = read_examples(y, "y")
+        tags = _read_tags(y, inputs.lengths)
+        self.classes_ = _classes(tags)
+        loss, truth = self._loss(), self._numbered(tags, inputs.lengths)
+        loss.grammar.require_valid(truth.matrix, inputs.lengths)
+
+        def objective_of(sample_weight: Any) -> Objective:
+            weights = read_weights(sample_weight, len(inputs)) * self._is_observed(truth)
+            if not weights.any():
+                raise InputError("every sentence with a tag has a sample_weight of zero")
+            return TaggingObjective(loss, inputs, truth.matrix, weights)
+
+        self._fit(objective_of, inputs, y, sample_weight)
+        return self
+
+    def predict(self, X: Any) -> list[list[Any]]:
+        """Return a list of tags for each sentence. Features that training never saw count as 0."""
+        inputs = self._read_inputs(X, fitting=False)
+        return inputs.split(self.classes_[self._labels(inputs)].tolist())
+
+    def predict_marginals(self, X: Any) -> list[Floats]:
+        """Return the probability of each of `classes_`: an array (length, n_tags) a sentence."""
+        inputs = self._read_inputs(X, fitting=False)
+        with thread_limit(self.n_jobs):
+            scores = emissions_of(inputs, vars(self)), self.transitions_
+            return inputs.split(self._loss().marginals(*scores, inputs.lengths))
+
+    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
+        """Return the share of labelled tokens that are tagged right. A new tag never is."""
+        inputs = self._read_inputs(X, fitting=False)
+        truth = self._numbered(_read_tags(read_examples(y, "y"), inputs.lengths), inputs.lengths)
+        weights = read_weights(sample_weight, len(inputs))
+        return 1.0 - self._held_out_loss(inputs, truth, weights, None, np.arange(len(inputs)))
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_choice(self.decoding, "decoding", ("auto", "calibrated", "map"))
+
+    def _loss(self) -> TaggingLoss:
+        return TaggingLoss(Grammar.of(self.classes_.tolist(), self.scheme), self.surrogate)
+
+    def _read_inputs(self, X: Any, *, fitting: bool) -> Parts:
+        sentences = read_examples(X, "X")
+        is_named = has_named_features(sentences)
+        if fitting:
+            self.vocabulary_: dict[str, int] | None = None if is_named is False else {}
+        else:
+            check_is_fitted(self)
+        if is_named is (self.vocabulary_ is None):
+            forms = "arrays of numbers", "named features"
+            raise InputTypeError(
+                f"the tagger was fitted on {forms[not is_named]}, but X holds {forms[is_named]}: "
+                "describe the tokens as in training"
+            )
+        read = read_arrays if self.vocabulary_ is None else read_named
+        return read(sentences, vars(self), fitting=fitting)
+
+    def _labels(self, inputs: Parts) -> Ints:
+        self._check_parameters()
+        loss, scores = self._loss(), (emissions_of(inputs, vars(self)), self.transitions_)
+        with thread_limit(self.n_jobs):
+            if self.decoding == "calibrated" or (self.decoding == "auto" and self.scheme is None):
+                scores = loss.marginals(*scores, inputs.lengths), np.zeros_like(self.transitions_)
+            return loss.best(*scores, inputs.lengths)
+
+    def _numbered(self, tags: list[Any], lengths: Ints) -> Parts:
+        """Return each token's label. A tag that is no class gets the number after the last."""
+        numbers = {tag: number for number, tag in enumerate(self.classes_.tolist())}
+        numbers[None] = UNLABELLED
+        labels = np.array([numbers.get(tag, len(self.classes_)) for tag in tags], np.int64)
+        if len(labels) and labels.min() == len(self.classes_):
+            raise InputError(f"no tag of y, such as {tags[0]!r}, is one that the tagger has learnt")
+        return Parts(labels, lengths)
+
+    def _read_truth(self, y: Any, n_examples: int) -> Any:
+        lengths = np.array(list(map(len, y)), np.int64)
+        return self._numbered(_read_tags(y, lengths), lengths)
+
+    def _is_observed(self, truth: Any) -> Bools:
+        n_known = np.append(0, np.cumsum(truth.matrix != UNLABELLED))
+        return np.asarray(np.diff(n_known[truth.bounds]) > 0)
+
+    def _held_out_loss(self, X: Any, truth: Any, weights: Floats, sets: Any, some: Ints) -> float:
+        labels = truth.take(some)
+        of_tokens = np.repeat(weights, labels.lengths) * (labels.matrix != UNLABELLED)
+        if not of_tokens.any():
+            raise InputError("score needs at least one token with a tag and a positive weight")
+        return float(np.average(self._labels(X.take(some)) != labels.matrix, weights=of_tokens))
+
+
+def _read_tags(y: list[Any], lengths: Ints) -> list[Any]:
+    """Return the tags of all tokens, with None for those that are missing."""
+    if len(y) != len(lengths):
+        raise InputError(f"X has {len(lengths)} sentences, but y has {len(y)}")
+    tags = []
+    for number, (own, length) in enumerate(zip(y, lengths.tolist(), strict=True)):
+        own = readable(own) if hasattr(own, "detach") else own
+        if isinstance(own, str) or not np.iterable(own) or len(own) != length:
+            raise InputError(
+                f"this sentence has {length} tokens, so y needs a list of {length} tags for it",
+                row=number,
+            )
+        tags += own.tolist() if isinstance(own, np.ndarray) else list(own)
+    try:
+        missing = {tag for tag in set(tags) if is_missing(tag)}
+    except TypeError:
+        raise InputTypeError("each tag of y must be a string or a number") from None
+    return [None if is_missing(tag) else tag for tag in tags] if missing else tags
+
+
+def _classes(tags: list[Any]) -> Any:
+    if not (known := set(tags) - {None}):
+        raise InputError("y holds no tag: give at least one sentence with a labelled token")
+    try:
+        return read_names(sorted(known), "the tags")
+    except TypeError:
+        raise InputTypeError("y mixes strings and numbers: give all tags one type") from None
