@@ -95,12 +95,38 @@ def time_compiling():
         table.add(name, format_seconds(first), format_seconds(again), crf)
 
 
+def time_parsing(n_words=40):
+    """Project on the trees of a sentence through their argmax alone, and time that argmax too."""
+
+    class Trees(pp.ConvexSet):
+        pass
+
+    trees, inside = pp.Arborescence(n_words), []
+
+    @pp.register_argmax(Trees)
+    def best_trees(_, scores):
+        seconds, best = best_time(partial(pp.argmax, trees, scores), 0)
+        inside.append(seconds)
+        return best
+
+    scores = np.random.default_rng(0).normal(size=(20, *trees.shape))
+    project = partial(pp.project, Trees(trees.shape), scores)
+    project()
+    inside.clear()
+    seconds, _ = best_time(project, 0)
+    print(
+        f"{n_words}-word parse: {format_seconds(seconds / len(scores))} per example, "
+        f"{sum(inside) / seconds:.0%} of it in a compiled argmax"
+    )
+
+
 if __name__ == "__main__":
     use_one_thread()
     if len(sys.argv) == 3:
         print(describe_machine())
         compare_with(sys.argv[2], Path(sys.argv[1]))
         time_compiling()
+        time_parsing()
     elif len(sys.argv) > 1 or sys.stdin.isatty():
         sys.exit(__doc__)
     else:  # This is the other checkout's run.

@@ -122,7 +122,8 @@ def _are_whole(limits: Floats) -> bool:
 
 def _search(system: LinearSystem, deadline: float) -> Exactness:
     """Maximise random scores. Each has one best point, which is then a vertex of the set."""
-    rng, relaxation, n_seen = np.random.default_rng(0), Relaxation(system, deadline), 0
+    rng, relaxation = np.random.default_rng(0), Relaxation(system, deadline)
+    program, outputs = LinearProgram(system), set()
     with suppress(SolverError):
         for trial in range(_N_TRIALS):
             # Nearly equal scores find odd cycles, and have a maximum on one-sided sets.
@@ -130,12 +131,16 @@ def _search(system: LinearSystem, deadline: float) -> Exactness:
             with suppress(UnboundedError):
                 if trial % 2:
                     scores = _towards_halves(relaxation, rng)
-                point = relaxation.vertex(scores)
-                if point is not None and (reason := _refutation(system, scores, point, deadline)):
-                    return Exactness("not exact", reason, point[: system.size] + 0.0)
-                n_seen += 1
-    reason = f"no proof applies, and no fractional vertex turned up in {n_seen} random directions"
-    return Exactness("unknown", reason)
+                if (point := relaxation.vertex(scores)) is None:
+                    continue
+                if (key := (own := point[: system.size] + 0.0).tobytes()) in outputs:
+                    continue
+                reason, best = _refutation(program, system, scores, point, deadline)
+                if reason:
+                    return Exactness("not exact", reason, own)
+                if np.allclose(best[: system.size], own, rtol=0, atol=_FRACTIONAL):
+                    outputs.add(key)
+    return Exactness("unknown", "no proof applies, and a short search found no fractional vertex")
 
 
 def _towards_halves(relaxation: Relaxation, rng: np.random.Generator) -> Floats:
@@ -165,23 +170,25 @@ def _tight_sides(values: Floats, lower: Floats, upper: Floats) -> Floats:
     return np.asarray(1.0 * (values > upper - _FRACTIONAL) - (values < lower + _FRACTIONAL))
 
 
-def _refutation(system: LinearSystem, scores: Floats, point: Floats, deadline: float) -> str | None:
-    """Say why the best point for these scores is outside the hull of the outputs, if it is."""
+def _refutation(
+    program: LinearProgram, system: LinearSystem, scores: Floats, point: Floats, deadline: float
+) -> tuple[str | None, Floats]:
+    """Say why the best point for these scores is outside the hull, or else give the best output."""
     fractional = system.integer & (np.abs(point - np.rint(point)) > _FRACTIONAL)
     if fractional[: system.size].any():
-        return "a vertex is fractional, so it is no average of outputs"
+        return "a vertex is fractional, so it is no average of outputs", point
     if not fractional.any():
-        return None
+        return None, point
     # Other values of the auxiliary variables may make the same point an output.
     costs = np.pad(scores, (0, system.n_columns - system.size))
     seconds = max(_SECONDS / 4, deadline - time.monotonic())
     try:
-        best = LinearProgram(system).solve(costs, integer=True, time_limit=seconds)
+        best = program.solve(costs, integer=True, time_limit=seconds)
     except InfeasibleError:
-        return "no point has whole auxiliary variables, so there is no output"
+        return "no point has whole auxiliary variables, so there is no output", point
     if costs @ (point - best.x) > best.gap + _FRACTIONAL * (1 + np.abs(costs) @ np.abs(point)):
-        return "a vertex that needs fractional auxiliary variables scores above every output"
-    return None
+        return "a vertex that needs fractional auxiliary variables scores above every output", point
+    return None, best.x
 
 
 def _has_only_whole_vertices(system: LinearSystem) -> bool:

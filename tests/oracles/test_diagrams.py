@@ -14,7 +14,6 @@ from polyproj.oracles.argmax_methods import ARGMAX
 from polyproj.oracles.plan import plan, run
 from polyproj.oracles.ranking import TOP_K, Contest
 from polyproj.oracles.sampling import SAMPLE
-from polyproj.sets.outputs import is_output
 from tests.sets.hulls import RIVAL_OUTPUTS, Searched, assert_nearest, binary_points, rivals
 from tests.solvers.support import SCORES, exact_outputs, exact_value, market_split, random_rows
 
@@ -177,7 +176,7 @@ def test_large_named_sets_are_counted_ranked_and_sampled(named, count, rng):
     assert pp.count(named) == count
     assert_array_equal(best[0], pp.argmax(named, scores))
     assert (np.diff(best.reshape(3, -1) @ scores.ravel()) < 0).all()
-    assert is_output(named, np.concatenate([best, draws]).reshape(6, -1) + 0.0).all()
+    assert pp.is_output(named, np.concatenate([best, draws])).all()
 
 
 @every_kind
