@@ -3,7 +3,7 @@
     python examples/benchmarks/decoding.py
 
 Scores are normal, with standard deviations 1 and 30. "integral" is the share of rows whose linear
-program has an integral optimum. The target is 30× where that is all of them, and 3× elsewhere.
+program has an integral optimum.
 "shortfall" is the most by which polyproj's value lies under milp's, relative to the scale. milp is
 asked for no gap, since polyproj leaves none.
 """
@@ -19,7 +19,6 @@ from workloads import WORKLOADS
 import polyproj as pp
 
 SCALES = (1, 30)
-INTEGRAL_TARGET, FRACTIONAL_TARGET = 30, 3
 COLUMNS = {
     "set": "<25",
     "scale": ">5",
@@ -27,7 +26,6 @@ COLUMNS = {
     "polyproj": ">9",
     "milp": ">9",
     "ratio": ">7",
-    "target": ">6",
     "shortfall": ">9",
 }
 
@@ -62,7 +60,6 @@ def measure(polytope, scale, n_rows, seconds):
         format_seconds(our_time / n_rows),
         format_seconds(their_time / n_rows),
         f"{their_time / our_time:.0f}×",
-        f"{INTEGRAL_TARGET if share == 1 else FRACTIONAL_TARGET}×",
         f"{max(0.0, shortfalls.max()) / scale:.0e}",
     )
 

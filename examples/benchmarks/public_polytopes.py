@@ -112,6 +112,8 @@ def load_everything():
     for method in ("polyhedral", "cvxpy"):
         pp.project(pp.Polytope(u, [u[0] + 2 * u[1] <= u[2]]), np.ones(3), method=method)
     pp.project(pp.Hull(np.eye(3)), np.ones(3))
+    long = pp.real(200, 0, 1)  # A single example on a larger set has a solver of its own.
+    pp.project(pp.Polytope(long, [long[:-1] + 2 * long[1:] <= 1]), np.ones(200))
     by_polyproj(pp.Polytope(u, [u[0] + 2 * u[1] <= u[2] - 2]), np.ones(3))
 
 

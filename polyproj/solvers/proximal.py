@@ -11,6 +11,7 @@ from polyproj.core.arrays import Floats
 from polyproj.core.examples import put
 from polyproj.core.limits import Limits
 from polyproj.kernels.links import Link
+from polyproj.solvers import rescaling
 from polyproj.solvers.newton import Solved
 from polyproj.solvers.presolve import AUXILIARY_UNIT, Presolved
 
@@ -31,7 +32,7 @@ def project(
     (n, size), (n_rows, n_columns) = scores.shape, domain.rows.shape
     anchors, multipliers = start or (np.empty(0), None)
     if size == n_columns:
-        return domain.solver.project(limits, link, scores, tol, multipliers, effort)
+        return rescaling.project(domain, limits, link, scores, tol, multipliers, effort)
     extended = np.hstack([scores, np.zeros((n, n_columns - size))])
     if anchors.shape == extended[:, size:].shape:
         extended[:, size:] = np.where(np.isfinite(anchors), anchors, 0.0)
