@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from polyproj.core.arrays import Floats, Ints
 
 NOWHERE, END = 0, 1  # The two nodes without edges.
+LABEL, TAKEN, SKIPPED = range(3)  # The fields of a node.
 DEAD = -1  # While a diagram is built: where a value that breaks a constraint leads.
 
 

@@ -10,10 +10,13 @@ from scipy.special import logsumexp, softmax
 from scipy.stats import chisquare
 
 import polyproj as pp
+from polyproj.kernels.diagram.longest import new_lengths
 from polyproj.oracles.argmax_methods import ARGMAX
 from polyproj.oracles.plan import plan, run
 from polyproj.oracles.ranking import TOP_K, Contest
 from polyproj.oracles.sampling import SAMPLE
+from polyproj.sets.outputs import diagram_of
+from polyproj.solvers.diagram.compiling import QUICK
 from tests.sets.hulls import RIVAL_OUTPUTS, Searched, assert_nearest, binary_points, rivals
 from tests.solvers.support import SCORES, exact_outputs, exact_value, market_split, random_rows
 
@@ -253,6 +256,19 @@ def test_real_weights_and_real_auxiliaries(rng):
     assert pp.count(one_pair) == sum(
         math.comb(41 - runs - pairs, runs) * runs**pairs for runs in range(21) for pairs in (0, 1)
     )
+
+
+def test_examples_in_lanes_get_the_answers_that_they_get_alone(rng):
+    weights, corners = rng.integers(1, 30, (2, 14)), np.array(list(np.ndindex(*[2] * 14)))
+    knapsack = pp.Polytope.from_matrices(weights, None, 90)
+    assert len(new_lengths(diagram_of(knapsack, QUICK), 37, 14).bounds) > 1
+    outputs = corners[(corners @ weights.T <= 90).all(axis=1)]
+    scores, values = masked_scores(outputs, rng, 37)
+    scores[5] *= 1e7  # Too large for plain arithmetic, so that it leaves its lane.
+    best, points = pp.argmax(knapsack, scores), pp.project(pp.Hull.of(knapsack), scores)
+    assert_allclose(values[np.arange(37), positions(best, outputs)], values.max(axis=1))
+    assert_array_equal(best, [pp.argmax(knapsack, own) for own in scores])
+    assert_array_equal(points, [pp.project(pp.Hull.of(knapsack), own) for own in scores])
 
 
 def test_large_scores_do_not_swallow_small_ones(rng):

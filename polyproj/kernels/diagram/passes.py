@@ -9,13 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polyproj.core.arrays import EPSILON, Bools, Floats, Ints
-from polyproj.core.diagram import END, NOWHERE, Diagram
+from polyproj.core.arrays import Floats, Ints
+from polyproj.core.diagram import END, LABEL, NOWHERE, SKIPPED, TAKEN, Diagram
 from polyproj.kernels.jit import inlined, kernel, routine
-from polyproj.kernels.vectors import fill, larger, rounding_error
-
-_LABEL, _TAKEN, _SKIPPED = range(3)
-_HUGE = 1e300
+from polyproj.kernels.vectors import fill, rounding_error
 
 
 class Sums(NamedTuple):
@@ -28,45 +25,6 @@ class Sums(NamedTuple):
     odds: Floats  # Of the less likely edge.
     gains: Floats  # For each label.
     observed: Floats
-
-
-@routine
-def best_path(
-    diagram: Diagram, scores: Floats, gains: Floats, best: Floats, output: Floats
-) -> tuple[float, float]:
-    """Write the best output in plain arithmetic, with `gains` and `best` as work space.
-
-    Return its lead over the runner-up, and a bound on the size of the sums that were rounded.
-    That is inf if nothing was written: no output is left, or the scores are too large.
-    """
-    nodes, total, highest = diagram.nodes, 0.0, 0.0
-    for label in range(len(gains)):
-        gains[label] = _gain(diagram, scores, label)
-        total, highest = total + larger(gains[label], 0.0), larger(highest, gains[label])
-    if not total < _HUGE:
-        return 0.0, np.inf
-    best[NOWHERE], best[END] = -np.inf, 0.0
-    for at in range(np.uint64(END + 1), np.uint64(len(nodes))):  # Unsigned: no test for negatives.
-        taken = gains[nodes[at, _LABEL]] + best[nodes[at, _TAKEN]]
-        best[at] = larger(taken, best[nodes[at, _SKIPPED]])
-    if not best[diagram.root] > -_HUGE:
-        return 0.0, np.inf
-    fill(output, 0.0)
-    n, margin = diagram.root, np.inf
-    while n != END:
-        lead = gains[nodes[n, _LABEL]] + best[nodes[n, _TAKEN]] - best[nodes[n, _SKIPPED]]
-        n, margin = _follow(diagram, n, lead > 0, output), min(margin, abs(lead))
-    # A path that could compete loses no more on some labels than it can gain on the others.
-    return margin, 4 * min(total, highest * len(output)) + abs(best[diagram.root])
-
-
-@kernel
-def maximize(diagram: Diagram, scores: Floats, outputs: Floats, is_clear: Bools) -> None:
-    """Write each example's best output, and whether rounding leaves no doubt that it alone is."""
-    gains, best = np.empty(len(diagram.values)), np.empty(len(diagram.nodes))
-    for e in range(len(scores)):
-        margin, size = best_path(diagram, scores[e], gains, best, outputs[e])
-        is_clear[e] = margin > 2 * EPSILON * (scores.shape[1] + 2) * size
 
 
 @kernel
@@ -90,15 +48,15 @@ def infer(
         reach[diagram.root] = 1.0
         for n in range(diagram.root, END, -1):
             taken, skipped = _chances(sums, n)
-            mass[nodes[n, _LABEL]] += reach[n] * taken
-            reach[nodes[n, _TAKEN]] += reach[n] * taken
-            reach[nodes[n, _SKIPPED]] += reach[n] * skipped
+            mass[nodes[n, LABEL]] += reach[n] * taken
+            reach[nodes[n, TAKEN]] += reach[n] * taken
+            reach[nodes[n, SKIPPED]] += reach[n] * skipped
         for label in range(len(mass)):
             marginals[e, diagram.entries[label]] += min(mass[label], 1.0) * diagram.values[label]
         n = diagram.root
         while n != END:
             surprisals[e] += math.log1p(sums.odds[n])
-            n = _follow(diagram, n, sums.lead[n] > 0, modes[e])
+            n = follow(diagram, n, sums.lead[n] > 0, modes[e])
 
 
 @kernel
@@ -114,7 +72,7 @@ def draw(diagram: Diagram, scores: Floats, rng: np.random.Generator, outputs: Fl
             return e
         n = diagram.root
         while n != END:
-            n = _follow(diagram, n, rng.random() < _chances(sums, n)[0], outputs[e])
+            n = follow(diagram, n, rng.random() < _chances(sums, n)[0], outputs[e])
     return len(scores)
 
 
@@ -143,7 +101,7 @@ def rank(diagram: Diagram, scores: Floats, outputs: Floats, counts: Ints) -> Non
                 if n < turn[k] and abs(sums.lead[n]) < np.inf:
                     heapq.heappush(waiting, (loss + abs(sums.lead[n]), k, n))
                 takes, turns_here[n] = (sums.lead[n] > 0) != turns_here[n], False
-                n = _follow(diagram, n, takes, outputs[e, k])
+                n = follow(diagram, n, takes, outputs[e, k])
             counts[e] += 1
 
 
@@ -153,9 +111,9 @@ def write_all(diagram: Diagram, n_paths: Ints, outputs: Floats) -> None:
     for k in range(len(outputs)):
         n, place = diagram.root, k
         while n != END:
-            skipping = n_paths[diagram.nodes[n, _SKIPPED]]
+            skipping = n_paths[diagram.nodes[n, SKIPPED]]
             takes = place >= skipping
-            n, place = _follow(diagram, n, takes, outputs[k]), place - takes * skipping
+            n, place = follow(diagram, n, takes, outputs[k]), place - takes * skipping
 
 
 @kernel
@@ -172,15 +130,15 @@ def _sum_paths(diagram: Diagram, scores: Floats, pinned: Floats, soft: bool, sum
     """
     level, excess, hits, lead, odds, gains, observed = sums
     for label in range(len(gains)):
-        pin, gain = pinned[diagram.entries[label]], _gain(diagram, scores, label)
+        pin, gain = pinned[diagram.entries[label]], gain_of(diagram, scores, label)
         observed[label] = pin == diagram.values[label]
         # An observed entry adds the same to every path, so it is left out.
         gains[label] = gain if math.isnan(pin) else 0.0 if observed[label] else -np.inf
         gains[label] = gains[label] if gain > -np.inf else gain
     level[NOWHERE], hits[NOWHERE] = -np.inf, -1.0
     for n in range(END + 1, len(level)):
-        label, taken = diagram.nodes[n, _LABEL], diagram.nodes[n, _TAKEN]
-        skipped, own_level = diagram.nodes[n, _SKIPPED], level[taken] + gains[label]
+        label, taken = diagram.nodes[n, LABEL], diagram.nodes[n, TAKEN]
+        skipped, own_level = diagram.nodes[n, SKIPPED], level[taken] + gains[label]
         own_excess = excess[taken] + rounding_error(level[taken], gains[label])
         own_hits = hits[taken] + observed[label] if own_level > -np.inf else -1.0
         if own_hits == hits[skipped] >= 0:
@@ -200,7 +158,8 @@ def _sum_paths(diagram: Diagram, scores: Floats, pinned: Floats, soft: bool, sum
 
 
 @inlined
-def _gain(diagram: Diagram, scores: Floats, label: int) -> float:
+def gain_of(diagram: Diagram, scores: Floats, label: int) -> float:
+    """Return what taking a label adds to a path's score."""
     score = scores[diagram.entries[label]]
     return float(score * diagram.values[label] if score > -np.inf else score)
 
@@ -213,8 +172,9 @@ def _chances(sums: Sums, n: int) -> tuple[float, float]:
 
 
 @inlined
-def _follow(diagram: Diagram, n: int, takes: bool, output: Floats) -> int:
+def follow(diagram: Diagram, n: int, takes: bool, output: Floats) -> int:
+    """Return the next node, and write the label if it is taken."""
     if takes:
-        label = diagram.nodes[n, _LABEL]
+        label = diagram.nodes[n, LABEL]
         output[diagram.entries[label]] = diagram.values[label]
-    return np.int64(diagram.nodes[n, _TAKEN if takes else _SKIPPED])  # type: ignore[return-value]
+    return np.int64(diagram.nodes[n, TAKEN if takes else SKIPPED])  # type: ignore[return-value]

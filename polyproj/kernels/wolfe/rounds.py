@@ -6,7 +6,7 @@ import numpy as np
 
 from polyproj.core.arrays import EPSILON, Bools, Floats, Ints
 from polyproj.core.diagram import Diagram
-from polyproj.kernels.diagram.passes import best_path
+from polyproj.kernels.diagram.longest import Lengths, measure, set_scores, size_of_sums, trace
 from polyproj.kernels.jit import inlined, kernel, routine, spliced, vector_routine
 from polyproj.kernels.vectors import copy, larger, largest_magnitude, smaller, total
 from polyproj.kernels.wolfe.corral import (
@@ -45,38 +45,72 @@ class Progress(NamedTuple):
 
 @kernel
 def advance(
-    batch: Corral, progress: Progress, examples: Ints, diagram: Diagram, centre: float, tol: float
+    batch: Corral,
+    progress: Progress,
+    examples: Ints,
+    diagram: Diagram,
+    lengths: Lengths,
+    centre: float,
+    tol: float,
 ) -> None:
     """Take each example on until it is done, needs more room, or asks what the diagram cannot say.
 
-    The first vertex is the best for the target less `centre`.
+    The first vertex is the best for the target less `centre`. The examples in the lanes of
+    `lengths` share each pass over the diagram, and a lane that is left goes to the next example.
     """
-    stages, vectors, counts, widths, gaps, zeroed = progress
-    size, room = vectors.shape[1], batch.weights.shape[1]
-    moves, spare = np.empty(room), np.empty((2, size))
-    gains, best = np.empty(len(diagram.values)), np.empty(len(diagram.nodes))
-    for e in examples:
-        corral, vector = _one_example(batch, e), vectors[e]
-        for _ in range(_MOST_ROUNDS):
-            if stages[e] == STARTING:
-                counts[e] = _restart(corral, counts[e], moves, spare[0])
+    moves, spare = np.empty(batch.weights.shape[1]), np.empty((2, progress.vectors.shape[1]))
+    owners, rounds_left = np.zeros((2, len(lengths.bounds)), np.int64)
+    n_begun, is_asked = 0, True
+    while is_asked:
+        is_asked = False
+        for lane in range(len(owners)):
+            while rounds_left[lane] or n_begun < len(examples):
+                if not rounds_left[lane]:
+                    owners[lane], rounds_left[lane] = examples[n_begun], _MOST_ROUNDS
+                    n_begun += 1
+                e = owners[lane]
+                _step(_one_example(batch, e), progress, e, centre, tol, moves, spare)
+                if progress.stages[e] == ASKING:
+                    set_scores(diagram, lengths, lane, progress.vectors[e])
+                    is_asked = True
+                    break
+                rounds_left[lane] = 0
+        if is_asked:
+            measure(diagram, lengths)
+        for lane in range(len(owners)):
+            if rounds_left[lane] and size_of_sums(diagram, lengths, lane) <= _MODERATE:
+                trace(diagram, lengths, lane, progress.vectors[owners[lane]])
+                progress.stages[owners[lane]] = OFFERED
+                rounds_left[lane] -= 1
             else:
-                widths[e] = max(widths[e], min(size, 2 * _count_nonzero(vector)))
-                if counts[e] == room or widths[e] > corral.entries.shape[1]:
-                    break
-                counts[e], gaps[e], is_done = _offer(
-                    corral, counts[e], vector, tol, moves, spare[0]
-                )
-                if is_done:
-                    stages[e] = DONE
-                    _clip(corral, counts[e], spare[0], spare[1])
-                    break
-            _direction(corral, counts[e], centre, zeroed[e], spare[0])
-            stages[e] = OFFERED
-            if not best_path(diagram, spare[0], gains, best, vector)[1] <= _MODERATE:
-                stages[e] = ASKING
-                copy(spare[0], vector)
-                break
+                rounds_left[lane] = 0
+
+
+@spliced
+def _step(
+    corral: Corral,
+    progress: Progress,
+    e: int,
+    centre: float,
+    tol: float,
+    moves: Floats,
+    spare: Floats,
+) -> None:
+    """Start an example or take in its vertex, if there is room. Then it is DONE, or ASKING."""
+    stages, vectors, counts, widths, gaps, zeroed = progress
+    if stages[e] == STARTING:
+        counts[e], stages[e] = _restart(corral, counts[e], moves, spare[0]), ASKING
+    else:
+        widths[e] = max(widths[e], min(vectors.shape[1], 2 * _count_nonzero(vectors[e])))
+        if counts[e] < len(corral.weights) and widths[e] <= corral.entries.shape[1]:
+            counts[e], gaps[e], is_done = _offer(
+                corral, counts[e], vectors[e], tol, moves, spare[0]
+            )
+            stages[e] = DONE if is_done else ASKING
+    if stages[e] == DONE:
+        _clip(corral, counts[e], spare[0], spare[1])
+    elif stages[e] == ASKING:
+        _direction(corral, counts[e], centre, zeroed[e], vectors[e])
 
 
 @kernel

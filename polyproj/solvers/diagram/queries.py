@@ -26,10 +26,11 @@ def all_outputs(diagram: Diagram, size: int, limit: int) -> Floats | None:
 def clear_best(diagram: Diagram, scores: Floats) -> tuple[Floats, Bools]:
     """Return the best outputs, and which are proved to have no equal. Only those can be trusted."""
     outputs, is_clear = np.empty(scores.shape), np.empty(len(scores), dtype=bool)
-    scores, maximize = read_only(scores), kernels.diagram.passes.maximize
+    scores, longest = read_only(scores), kernels.diagram.longest
 
     def work(chunk: slice) -> None:
-        maximize(diagram, scores[chunk], outputs[chunk], is_clear[chunk])
+        lengths = longest.new_lengths(diagram, *scores[chunk].shape)
+        longest.maximize(diagram, lengths, scores[chunk], outputs[chunk], is_clear[chunk])
 
     run_chunks(work, len(scores), len(diagram.nodes))
     return outputs, is_clear

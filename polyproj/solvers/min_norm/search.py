@@ -10,6 +10,7 @@ from polyproj.core.arrays import Bools, Floats, Ints
 from polyproj.core.chunks import run_chunks
 from polyproj.core.diagram import NOWHERE, Diagram
 from polyproj.core.errors import reporting_examples
+from polyproj.kernels.diagram.longest import new_lengths
 from polyproj.kernels.wolfe.corral import Corral
 from polyproj.kernels.wolfe.rounds import ASKING, DONE, OFFERED, STARTING, Progress, advance
 from polyproj.solvers.min_norm.oracle import Oracle
@@ -90,7 +91,8 @@ class Search:
         left, stages[examples] = examples, STARTING
 
         def work(chunk: slice) -> None:
-            advance(self.corrals, self._progress, left[chunk], diagram, centre, tol)
+            lengths = new_lengths(diagram, len(left[chunk]), size)
+            advance(self.corrals, self._progress, left[chunk], diagram, lengths, centre, tol)
 
         for _ in range(_MIN_ROUNDS + _ROUNDS_PER_ENTRY * size):
             if not len(left):
