@@ -14,9 +14,11 @@ ALPHA = "cv"
 
 def fair_set(rankings: pp.Birkhoff, attention, protected) -> pp.Polytope:
     """Return the random rankings in which both groups' items get the same mean exposure."""
+    # --8<-- [start:set]
     exposure = attention @ rankings.variable
     contrast = protected / protected.sum() - ~protected / (~protected).sum()
     return rankings.subject_to({"equal mean exposure": exposure @ contrast == 0})
+    # --8<-- [end:set]
 
 
 def three_items() -> None:
@@ -47,7 +49,8 @@ def sample(rankings: pp.Birkhoff, policies, rng: np.random.Generator):
     return np.array([rng.choice(own, p=p) for own, p in zip(outputs, weights, strict=True)])
 
 
-def main() -> None:
+def main() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Compare the sets, and return the protected items and the last model's two predictions."""
     three_items()
     rng, rankings = np.random.default_rng(0), pp.Birkhoff(N_ITEMS)
     attention, ndcg = 1 / np.log2(2 + np.arange(N_ITEMS)), pp.TargetLoss.of(rankings, "ndcg")
@@ -63,16 +66,19 @@ def main() -> None:
     print("project on   NDCG     gap   fair NDCG   sampled NDCG   sampled gap")
     supersets = {"reals": pp.Reals(rankings.shape), "cube": pp.UnitCube(rankings.shape)}
     for name, superset in {**supersets, "declared": rankings}.items():
+        # --8<-- [start:model]
         model = pp.StructuredPredictor(rankings, project_on=superset, target_loss=ndcg, alpha=ALPHA)
         marginals = model.fit(X[:N_TRAIN], Y[:N_TRAIN]).predict_marginals(X_test)
         costs = ndcg.costs(marginals.reshape(N_TEST, -1)).reshape(marginals.shape)
         policies = pp.argmax(sets, -costs, relax=True)  # Calibrated decoding, over the fair sets.
         plain, shown = model.predict(X_test), sample(rankings, policies, rng)
+        # --8<-- [end:model]
         if not (pp.contains(sets, policies).all() and pp.contains(rankings, [plain, shown]).all()):
             raise SystemExit("some predictions are not rankings, or not fair")
         a, b, c = (1 - ndcg(Y_test, each).mean() for each in (plain, policies, shown))
         gaps = exposure_gap(plain), exposure_gap(shown)
         print(f"{name:<10}{a:>7.4f}{gaps[0]:>8.3f}{b:>12.4f}{c:>15.4f}{gaps[1]:>14.3f}")
+    return protected, plain, policies
 
 
 if __name__ == "__main__":

@@ -1,9 +1,10 @@
 """Classify X-ray images (ImCLEF07A) into a tree of 96 labels, training on three nested sets."""
 
-import time
+from pathlib import Path
 
-import numpy as np
 from datasets import data_folder, load_hierarchy, parent
+from sklearn.model_selection import ShuffleSplit
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import polyproj as pp
@@ -11,6 +12,7 @@ import polyproj as pp
 
 def declare_tree(nodes: list[str]) -> pp.Polytope:
     """Return the set whose outputs are the paths from a top node to a leaf."""
+    # --8<-- [start:set]
     y = pp.binary(nodes)
     children = {node: [each for each in nodes if parent(each) == node] for node in ["", *nodes]}
     rules = {"one top node": y[children[""]].sum() == 1}
@@ -18,34 +20,28 @@ def declare_tree(nodes: list[str]) -> pp.Polytope:
         if children[node]:
             rules[f"{node} is one of its children"] = y[node] == y[children[node]].sum()
     return pp.Polytope(y, rules)
+    # --8<-- [end:set]
 
 
-def main() -> None:
-    data = load_hierarchy(data_folder(__doc__), "ImCLEF07A")
-    scaler = StandardScaler().fit(data.X_train)
-    X_train, X_test = scaler.transform(data.X_train), scaler.transform(data.X_test)
-    tree = declare_tree(data.nodes)
+def main(folder: Path, alpha="cv") -> dict[str, Pipeline]:
+    data = load_hierarchy(folder, "ImCLEF07A")
+    tree, models = declare_tree(data.nodes), {}
+    validation = ShuffleSplit(1, test_size=0.25, random_state=0)
 
-    print("project on   objective   exact match   valid   steps   seconds")
+    print("project on    alpha   objective   exact match")
+    # --8<-- [start:model]
     supersets = {"reals": pp.Reals(tree.shape), "cube": pp.UnitCube(tree.shape), "tree": tree}
     for name, superset in supersets.items():
-        pp.project(superset, np.zeros(tree.shape))  # Keeps compilation out of the timing.
-        model = pp.StructuredPredictor(tree, project_on=superset, target_loss="hamming", alpha=1e-3)
-        start = time.perf_counter()
-        model.fit(X_train, data.Y_train)
-        seconds = time.perf_counter() - start
-
-        predicted = model.predict(X_test)
-        valid = pp.contains(tree, predicted) & np.isin(predicted, (0, 1)).all(axis=1)
-        exact = (predicted == data.Y_test).all(axis=1)
-        print(
-            f"{name:<10}{model.objective_:>12.6f}{exact.mean():>14.1%}{valid.mean():>8.0%}"
-            f"{model.n_iter_:>8}{seconds:>10.1f}",
-            flush=True,
-        )
-        if not valid.all():
+        model = pp.StructuredPredictor(tree, project_on=superset, alpha=alpha, cv=validation)
+        models[name] = make_pipeline(StandardScaler(), model).fit(data.X_train, data.Y_train)
+        predicted = models[name].predict(data.X_test)
+        # --8<-- [end:model]
+        if not pp.is_output(tree, predicted).all():
             raise SystemExit("some predictions are not paths of the tree")
+        exact = (predicted == data.Y_test).all(axis=1).mean()
+        print(f"{name:<10}{model.alpha_:>9.2g}{model.objective_:>12.6f}{exact:>14.1%}", flush=True)
+    return models
 
 
 if __name__ == "__main__":
-    main()
+    main(data_folder(__doc__))

@@ -25,8 +25,9 @@ def draw(n: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     return X, 0.65 / len(CLASSES) + 0.35 * X
 
 
-def main() -> None:
-    rng = np.random.default_rng(0)
+def main() -> dict[tuple[str, int, str], float]:
+    """Return the excess risk by target loss, number of examples and surrogate."""
+    rng, excess = np.random.default_rng(0), {}
     X_test, test_probabilities = draw(20_000, rng)
     for target, costs in COSTS.items():
         expected_costs = test_probabilities @ costs
@@ -38,12 +39,16 @@ def main() -> None:
             Y = rng.multinomial(1, probabilities)
             line = f"{n:>8}"
             for name in SURROGATES:
+                # --8<-- [start:model]
                 classes = pp.Simplex(len(CLASSES))
                 model = pp.StructuredPredictor(classes, surrogate=name, target_loss=costs)
                 predicted = model.fit(X, Y).predict(X_test)
+                # --8<-- [end:model]
                 risk = (predicted * expected_costs).sum(axis=1).mean()
-                line += f"{risk - bayes_risk:>12.4f}"
+                excess[target, n, name] = risk - bayes_risk
+                line += f"{excess[target, n, name]:>12.4f}"
             print(line, flush=True)
+    return excess
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import numpy as np
 import polyproj as pp
 
 
+# --8<-- [start:set]
 class AtMostOne(pp.Polytope):
     """One class, or none of them."""
 
@@ -20,11 +21,16 @@ def project_at_most_one(at_most_one, scores):
     return np.exp(scores - np.maximum(total, 1))
 
 
+# --8<-- [end:set]
+
+
 def main():
+    # --8<-- [start:checks]
     classes = AtMostOne(10)
     print(pp.explain(classes), end="\n\n")
     print(pp.testing.check_set(classes), end="\n\n")
     print(pp.compare(classes, geometry="kl"))
+    # --8<-- [end:checks]
 
 
 if __name__ == "__main__":

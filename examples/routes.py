@@ -10,6 +10,7 @@ from sklearn.model_selection import train_test_split
 import polyproj as pp
 
 
+# --8<-- [start:argmax]
 class Routes(pp.ConvexSet):
     """The paths from the first node to the last that use at most `tank` units of fuel."""
 
@@ -38,11 +39,16 @@ def best_routes(routes: Routes, scores: np.ndarray) -> np.ndarray:
     return paths
 
 
+# --8<-- [end:argmax]
+
+
 def declare_flows(routes: Routes) -> pp.Polytope:
+    # --8<-- [start:flows]
     y, nodes = pp.binary(routes.size), np.arange(routes.edges.max() + 1)[:, None]
     leaving = 1 * (nodes == routes.edges[:, 0]) - (nodes == routes.edges[:, 1])
     supply = 1 * (nodes[:, 0] == 0) - (nodes[:, 0] == nodes.max())
     return pp.Polytope(y, {"flow": leaving @ y == supply, "fuel": routes.fuel @ y <= routes.tank})
+    # --8<-- [end:flows]
 
 
 def generate(side: int, n_trips: int) -> tuple[Routes, np.ndarray, np.ndarray]:
@@ -68,7 +74,7 @@ def main(side: int = 6, n_trips: int = 1300, alpha="cv") -> dict[str, pp.Structu
     for name, superset in {**supersets, "flows": flows, "routes": routes}.items():
         model = pp.StructuredPredictor(routes, project_on=superset, alpha=alpha)
         models[name], predicted = model.fit(X, Y), model.predict(X_test)
-        if not (pp.contains(flows, predicted).all() and np.isin(predicted, (0, 1)).all()):
+        if not pp.is_output(flows, predicted).all():
             raise SystemExit("some predictions are not routes")
         wrong = np.abs(predicted - Y_test).sum(axis=1)
         print(

@@ -14,6 +14,7 @@ ALPHA = "cv"
 
 
 def declare_rosters() -> pp.Polytope:
+    # --8<-- [start:set]
     works = pp.binary((WORKERS, DAYS, ["early", "late"]))
     rules = {
         "one shift a day": works.sum(axis=2) <= 1,
@@ -21,6 +22,7 @@ def declare_rosters() -> pp.Polytope:
         "two days off": works.sum(axis=(1, 2)) <= 5,
     }
     return pp.Polytope(works, rules)
+    # --8<-- [end:set]
 
 
 def generate(rosters: pp.Polytope, n: int, rng: np.random.Generator):
@@ -35,7 +37,8 @@ def generate(rosters: pp.Polytope, n: int, rng: np.random.Generator):
     return np.hstack([X, needs.reshape(n, -1)]), Y, sets
 
 
-def main() -> None:
+def main() -> tuple[np.ndarray, np.ndarray]:
+    """Compare the sets, and return the last model's marginals and predictions."""
     rosters = declare_rosters()
     data = generate(rosters, N_TRAIN + N_TEST, np.random.default_rng(0))
     train, (X, Y, sets) = [each[:N_TRAIN] for each in data], [each[N_TRAIN:] for each in data]
@@ -44,15 +47,19 @@ def main() -> None:
     print("project on  alpha   shifts as planned   valid   valid if rounded")
     supersets = {"reals": pp.Reals(rosters.shape), "cube": pp.UnitCube(rosters.shape)}
     for name, superset in {**supersets, "declared": None}.items():  # None is each week's own set.
+        # --8<-- [start:model]
         model = pp.StructuredPredictor(rosters, project_on=superset, alpha=ALPHA, tol=1e-4)
         model.fit(*train[:2], sets=train[2])
         predicted = model.predict(X, sets=sets)
+        # --8<-- [end:model]
         valid = pp.contains(sets, predicted)
         if not valid.all():
             raise SystemExit("some predicted rosters break a rule")
-        rounded = pp.contains(sets, model.predict_marginals(X, sets=sets) > 0.5).mean()
+        marginals = model.predict_marginals(X, sets=sets)
+        rounded = pp.contains(sets, marginals > 0.5).mean()
         matched = (predicted * Y).sum() / Y.sum()
         print(f"{name:<10}{model.alpha_:>7.2g}{matched:>20.1%}{valid.mean():>8.0%}{rounded:>19.0%}")
+    return marginals, predicted
 
 
 if __name__ == "__main__":

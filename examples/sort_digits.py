@@ -44,12 +44,14 @@ def train(loss, images, digits, seed):
     rng, network = np.random.default_rng(seed), Sorter()
     optimizer = torch.optim.AdamW(network.parameters())
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 1e-2, total_steps=STEPS)
+    # --8<-- [start:training]
     for _ in range(STEPS):
         groups, Y = draw_groups(images, digits, BATCH, rng)
         optimizer.zero_grad()
         loss(network(groups + NOISE * torch.randn_like(groups)), Y).backward()
         optimizer.step()
         schedule.step()
+    # --8<-- [end:training]
     return network
 
 
@@ -62,24 +64,28 @@ def accuracies(network, convex_set, geometry, groups, Y):
 
 
 def main():
+    """Compare the losses, and return the last network and the held-out groups."""
     torch.set_num_threads(1)
     images, digits = load_digits(return_X_y=True)
     X_train, X_test, y_train, y_test = train_test_split(
         images / 16, digits, test_size=0.25, stratify=digits, random_state=0
     )
     held_out = draw_groups(X_test, y_test, TEST_GROUPS, np.random.default_rng(0))
+    # --8<-- [start:losses]
     losses = {
         "squared": (pp.Reals((GROUP, GROUP)), "euclidean"),
         "Birkhoff": (pp.Birkhoff(GROUP), "euclidean"),
         "Birkhoff, KL": (pp.Birkhoff(GROUP), "kl"),
     }
+    # --8<-- [end:losses]
     print(f"Held-out accuracy on groups of {GROUP}: mean ± s.d. over {len(SEEDS)} seeds")
     print(f"{'loss':<14}{'groups in order':>18}{'images in place':>18}")
     for name, choice in losses.items():
-        networks = (train(ppt.ProjectionLoss(*choice), X_train, y_train, seed) for seed in SEEDS)
+        networks = [train(ppt.ProjectionLoss(*choice), X_train, y_train, seed) for seed in SEEDS]
         runs = np.array([accuracies(network, *choice, *held_out) for network in networks])
         cells = (f"{each.mean():.1%} ± {each.std(ddof=1):.1%}".rjust(18) for each in runs.T)
         print(f"{name:<14}", *cells, sep="", flush=True)
+    return networks[-1], held_out[0]
 
 
 if __name__ == "__main__":

@@ -1,13 +1,16 @@
 """Rank the six kinds of glass from a sample's chemistry, with every surrogate loss."""
 
+from pathlib import Path
+
 import numpy as np
 from datasets import data_folder, load_ranking
-from sklearn.model_selection import KFold, ShuffleSplit, cross_validate
+from sklearn.model_selection import KFold, ShuffleSplit, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import polyproj as pp
 
+# --8<-- [start:losses]
 SURROGATES = {
     "projection": {},
     "projection, KL": {"geometry": "kl"},
@@ -18,11 +21,12 @@ SURROGATES = {
     "hinge": {"surrogate": "hinge", "tol": 1e-3},
     "perceptron": {"surrogate": "perceptron"},
 }
-ALPHA = "cv"
+# --8<-- [end:losses]
 
 
-def main() -> None:
-    X, ranks = load_ranking(data_folder(__doc__), "glass")
+def main(folder: Path, alpha="cv") -> dict[str, np.ndarray]:
+    """Return each surrogate's footrule loss on each fold."""
+    X, ranks = load_ranking(folder, "glass")
     n_labels = ranks.shape[1]
     rankings = pp.Birkhoff(n_labels)
     Y = ranks[:, None, :] == np.arange(1, n_labels + 1)[:, None]  # Y[i, rank, label]
@@ -30,17 +34,18 @@ def main() -> None:
     validation = ShuffleSplit(1, test_size=0.3, random_state=0)
 
     print(f"{len(X)} samples, 3 folds; alpha is chosen within each training part.\n")
-    print("surrogate          footrule   its spread   seconds a fit")
+    print("surrogate          footrule   its spread")
+    losses = {}
     for name, options in SURROGATES.items():
-        model = pp.StructuredPredictor(rankings, target_loss="footrule", **options)
-        model.fit(X[:1], Y[:1])  # Keeps set-up out of the timing.
-        pipeline = make_pipeline(StandardScaler(), model.set_params(alpha=ALPHA, cv=validation))
-        results = cross_validate(pipeline, X, Y, cv=folds)
-        footrule, seconds = -results["test_score"], results["fit_time"].mean()
-        print(
-            f"{name:<17}{footrule.mean():>10.2f}{footrule.std():>13.2f}{seconds:>16.2f}", flush=True
+        # --8<-- [start:model]
+        model = pp.StructuredPredictor(
+            rankings, target_loss="footrule", alpha=alpha, cv=validation, **options
         )
+        losses[name] = -cross_val_score(make_pipeline(StandardScaler(), model), X, Y, cv=folds)
+        # --8<-- [end:model]
+        print(f"{name:<17}{losses[name].mean():>10.2f}{losses[name].std():>13.2f}", flush=True)
+    return losses
 
 
 if __name__ == "__main__":
-    main()
+    main(data_folder(__doc__))

@@ -8,7 +8,8 @@ import pytest
 import polyproj
 
 ROOT = Path(__file__).parent.parent
-BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+# A block that starts with --8<-- is an excerpt of examples/, which has tests of its own.
+BLOCK = re.compile(r"^```python\n(?!--8<--)(.*?)^```", re.DOTALL | re.MULTILINE)
 OUTPUT = re.compile(r"\s*^```text\n(.*?)^```", re.DOTALL | re.MULTILINE)
 OPTIONAL = re.compile(r"^(?:import|from) (?:polyproj\.)?(torch|jax|dask)\b", re.MULTILINE)
 PAGES = [

@@ -56,7 +56,8 @@ def search(figure_of: Callable[[float], tuple[float, ...]]) -> tuple[float, ...]
     found = []
     for alpha in LOGISTIC_ALPHAS:
         found.append((*figure_of(alpha), alpha))
-        if len(found) >= 6 and max(found) not in found[-2:]:
+        # Strong penalties all give one constant model, so a tie must not end the search.
+        if len(found) >= 6 and max(found[-2:])[0] < max(found)[0]:
             break
     return max(found)
 

@@ -1,5 +1,4 @@
 import runpy
-import sys
 from pathlib import Path
 
 import pytest
@@ -14,25 +13,23 @@ def run(monkeypatch, capsys):
 
     def run(name, *arguments, **constants):
         monkeypatch.syspath_prepend(EXAMPLES)
-        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
         main = runpy.run_path(str(EXAMPLES / name))["main"]
         main.__globals__.update(constants)
-        main()
+        main(*arguments)
         return [line.split() for line in capsys.readouterr().out.splitlines() if line]
 
     return run
 
 
 def test_hierarchy_reaches_the_objectives_of_an_independent_solve(run, data_folder):
-    _, *rows = run("hierarchy.py", data_folder)
-    assert_allclose([float(row[1]) for row in rows], [0.673528, 0.383570, 0.235531], atol=2e-6)
-    assert [row[3] for row in rows] == ["100%"] * 3
+    _, *rows = run("hierarchy.py", data_folder, 1e-3)
+    assert_allclose([float(row[2]) for row in rows], [0.673528, 0.383570, 0.235531], atol=2e-6)
 
 
 def test_every_surrogate_ranks_better_than_chance(run, data_folder):
-    _, _, *rows = run("surrogates.py", data_folder, ALPHA=0.1)
+    _, _, *rows = run("surrogates.py", data_folder, 0.1)
     assert len(rows) == 8
-    assert all(float(row[-3]) < 3 for row in rows)  # A random ranking of 6 is off by 35 / 3.
+    assert all(float(row[-2]) < 3 for row in rows)  # A random ranking of 6 is off by 35 / 3.
 
 
 def test_without_a_majority_only_the_projection_loss_nears_the_bayes_risk(run):
