@@ -79,6 +79,8 @@ class _Call(torch.autograd.Function):
         if needed[2]:
             raise InputError(frameworks.NO_TARGET_GRADIENT)
         weights = cotangent[(..., *[None] * (scores.ndim - cotangent.ndim))]
+        if not (torch.is_grad_enabled() or is_transformed(scores)):  # Nothing differentiates this.
+            return None, weights * saved[0], None
         return None, weights * LastDerivative.apply(*saved, scores), None
 
     @staticmethod

@@ -39,7 +39,9 @@ class _Loss(FrameworkLoss, nn.Module):
         Y = Y if isinstance(Y, Tensor) else by_name(self.loss._sets, Y)
         evaluate = self._on_list if isinstance(self.loss.set, SetList) else self._on_tensor
         values, kept, dtype = evaluate(scores, Y)
-        if self.reduction == "mean":  # With nothing kept it is NaN, and its gradient is 0.
+        if self.reduction == "mean" and kept is None:
+            values = values.mean()
+        elif self.reduction == "mean":  # With nothing kept it is NaN, and its gradient is 0.
             values = torch.where(kept, values, 0.0).sum() / kept.sum()
         elif self.reduction == "sum":
             values = values.sum()
@@ -48,26 +50,28 @@ class _Loss(FrameworkLoss, nn.Module):
     def extra_repr(self) -> str:
         return f"{self.loss.set!r}, reduction={self.reduction!r}"
 
-    def _on_tensor(self, scores: Any, Y: Any) -> tuple[Tensor, Tensor, torch.dtype]:
-        """Return the losses, still wide, which of them count, and the type to round them to."""
+    def _on_tensor(self, scores: Any, Y: Any) -> tuple[Tensor, Tensor | None, torch.dtype]:
+        """Return the losses, still wide, which count (None for all), and the type to round to."""
         return *self._values(self.loss, scores, Y), widened(scores)[1]
 
     @torch.compiler.disable  # New sets for each batch would each need a graph.
-    def _on_list(self, scores: Any, Y: Any) -> tuple[Tensor, Tensor, torch.dtype]:
+    def _on_list(self, scores: Any, Y: Any) -> tuple[Tensor, Tensor | None, torch.dtype]:
         if not isinstance(scores, list | tuple):
             return self._on_tensor(scores, Y)
         if not scores:
-            return torch.empty(0), torch.empty(0, dtype=torch.bool), torch.get_default_dtype()
+            return torch.empty(0), None, torch.get_default_dtype()
 
         def pairs(*arguments: Any) -> Any:
-            return zip(*self._values(*arguments), strict=True)
+            values, kept = self._values(*arguments)
+            kept = torch.ones_like(values, dtype=torch.bool) if kept is None else kept
+            return zip(values, kept, strict=True)
 
         Y = self.loss._sets.aligned(list(Y), "Y")
         found = self._of_lists(pairs, torch.stack, scores, [_as_tensor(target) for target in Y])
         values, kept = map(torch.stack, zip(*found, strict=True))
         return values, kept, widened(scores[0])[1]
 
-    def _values(self, loss: SurrogateLoss, scores: Any, Y: Any) -> tuple[Tensor, Tensor]:
+    def _values(self, loss: SurrogateLoss, scores: Any, Y: Any) -> tuple[Tensor, Tensor | None]:
         (wide, _), targets = widened(scores), _as_tensor(Y)
         integer = not (targets.is_floating_point() or targets.dtype == torch.bool)
         indexed = self._are_indices(loss._sets, tuple(wide.shape), tuple(targets.shape), integer)
@@ -75,9 +79,7 @@ class _Loss(FrameworkLoss, nn.Module):
             targets = _as_tensor(loss._sets.aligned(Y, "Y"))
         targets = targets.long() if indexed else targets.expand(wide.shape)
         values = call(Evaluator, (loss, self.ignore_index), wide, targets)
-        if indexed:
-            return values, (targets != self.ignore_index).to(values.device)
-        return values, torch.ones_like(values, dtype=torch.bool)
+        return values, (targets != self.ignore_index).to(values.device) if indexed else None
 
 
 def is_autocast(device: str) -> bool:
