@@ -8,6 +8,7 @@ theme:
   features: [content.code.copy, navigation.footer, navigation.sections, navigation.tabs]
 
 markdown_extensions:
+  - md_in_html
   - pymdownx.highlight
   - pymdownx.snippets: { base_path: [!relative $config_dir], check_paths: true, dedent_subsections: true }
   - pymdownx.superfences
@@ -66,15 +67,30 @@ nav:
 
   # - Cookbook:
 
-  # - Gallery:
+  - Gallery:
+      - gallery/index.md
+      - gallery/hierarchy.md
+      - gallery/label-budget.md
+      - gallery/routes.md
+      - gallery/shifts.md
+      - gallery/fair-ranking.md
+      - gallery/sort-digits.md
+      - gallery/demand.md
+      - gallery/surrogates.md
+      - gallery/no-majority.md
+      - gallery/own-set.md
 
   - Benchmarks:
       - benchmarks.md
+      - quality.md
       - paper.md
       - data.md
   - Reference:
       - sets.md
+      - solvers.md
       - limits.md
+      - formats.md
       - command-line.md
       - api.md
+      - glossary.md
       - architecture.md

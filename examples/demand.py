@@ -14,11 +14,13 @@ import polyproj.torch as ppt
 CAPACITIES = np.array([1.0, 1.0, 1.5, 1.5, 2.0, 2.0])
 N_TRAIN, N_TEST, EPOCHS, BATCH = 2048, 512, 20, 64
 
+# --8<-- [start:set]
 power = pp.real(6, 0, CAPACITIES)
 DISPATCHES = pp.Polytope(
     power,
     {"demand": power.sum() == pp.parameter("demand"), "line": power[3:].sum() <= 4},
 )
+# --8<-- [end:set]
 
 
 def hours(n, rng):
@@ -29,8 +31,12 @@ def hours(n, rng):
     return [torch.tensor(each, dtype=torch.float32) for each in (features, demand, best)]
 
 
+# --8<-- [start:layer]
 def projected(scores, demand):
     return ppt.project(DISPATCHES.given(demand=demand), scores)
+
+
+# --8<-- [end:layer]
 
 
 def trained(last_layer, features, demand, best):
@@ -47,6 +53,7 @@ def trained(last_layer, features, demand, best):
 
 
 def main():
+    """Compare the networks, and return the test demands and each network's dispatches."""
     rng = np.random.default_rng(0)
     train, (features, demand, best) = hours(N_TRAIN, rng), hours(N_TEST, rng)
     plain, constrained = trained(lambda scores, _: scores, *train), trained(projected, *train)
@@ -62,6 +69,7 @@ def main():
     for name, dispatch in dispatches.items():
         error, miss = (dispatch - best).abs().mean(), pp.violations(sets, dispatch)["demand"].max()
         print(f"{name:<22}{error:>12.4f}{miss:>22.4f}{pp.is_output(sets, dispatch).mean():>8.0%}")
+    return demand, dispatches
 
 
 if __name__ == "__main__":

@@ -85,9 +85,9 @@ def fair_ranking(figure, example, _folder):
 def no_majority(figure, example, _folder):
     excess = example.main()
     for ax, target in zip(figure.subplots(1, 2), example.COSTS, strict=True):
-        for name in example.SURROGATES:
+        for name, style in zip(example.SURROGATES, ("s--", "^-", ".-"), strict=True):
             risks = [excess[target, n, name] for n in example.SIZES]
-            ax.semilogx(example.SIZES, risks, "o-", label=name)
+            ax.semilogx(example.SIZES, risks, style, label=name)
         ax.set(title=target, xlabel="training examples", ylabel="above the Bayes risk")
     ax.legend()
 
@@ -113,10 +113,18 @@ def sort_digits(figure, example, _folder):
         ax.axis("off")
 
 
+def demand(figure, example, _folder):
+    (demands, dispatches), ax = example.main(), figure.subplots()
+    for name in ("no projection", "trained through it"):
+        ax.plot(demands, dispatches[name].sum(axis=1) - demands, ".", label=name)
+    ax.set(xlabel="demand of a test hour", ylabel="power made, less the demand")
+    ax.legend()
+
+
 def own_set(figure, example, _folder):
-    example.main()
+    print(pp.testing.check_set(example.AtMostOne(10)))  # The rest of its output is timings.
     ax = figure.add_subplot(projection="3d")
-    plot.sets({"at most one": example.AtMostOne(3)}, [1.0, 0.6, 0.9], geometry="kl", ax=ax)
+    plot.sets({"at most one": example.AtMostOne(3)}, [0.1, 1.3, 1.0], geometry="kl", ax=ax)
 
 
 SIZES = {
@@ -128,6 +136,7 @@ SIZES = {
     no_majority: (9, 3.4),
     surrogates: (7, 3.4),
     sort_digits: (8, 2.8),
+    demand: (7, 3.4),
     own_set: (5.5, 4),
 }
 NEED_DATA = {hierarchy, label_budget, surrogates}

@@ -25,12 +25,10 @@ def project_at_most_one(at_most_one, scores):
 
 
 def main():
-    # --8<-- [start:checks]
     classes = AtMostOne(10)
     print(pp.explain(classes), end="\n\n")
     print(pp.testing.check_set(classes), end="\n\n")
     print(pp.compare(classes, geometry="kl"))
-    # --8<-- [end:checks]
 
 
 if __name__ == "__main__":
