@@ -5,6 +5,11 @@ from typing import NamedTuple
 from polyproj.core.arrays import Floats, Ints
 
 
+def unbroadcast(limit: Floats) -> Floats:
+    """Return the one row of an array that only repeats it in memory, and any other as it is."""
+    return limit[:1] if limit.strides[0] == 0 else limit
+
+
 class Limits(NamedTuple):
     """The limits of the variables and of the constraints.
 

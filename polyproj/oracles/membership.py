@@ -17,9 +17,12 @@ from polyproj.dsl.rounding import sum_precision
 from polyproj.dsl.system import LinearSystem
 from polyproj.oracles.plan import Method, Operation, Split, run
 from polyproj.oracles.projection import project_flat
+from polyproj.oracles.rules import violations
 from polyproj.sets import outputs
 from polyproj.sets.base import ConvexSet
 from polyproj.sets.batch import Group, SetBatch, Sets, by_partition, read_sets
+from polyproj.sets.blocks import over_blocks
+from polyproj.sets.hull import given_vertices, outputs_owner
 from polyproj.sets.outputs import has_no_plain_system
 from polyproj.sets.polytope import Polytope
 from polyproj.sets.product import Product
@@ -111,7 +114,7 @@ def is_output(convex_set: Sets, /, y: ArrayLike) -> Any:
             own, template = sets.take(group.examples), group.template
             system = outputs.plain_system(template) if type(template) is Polytope else None
             if system is None or (system.integer.all() and group.members is None):
-                return own.map(outputs.is_output, points)
+                return own.map(partial(_are_outputs, dtype=batch.dtype), points)
             is_whole = (points == np.rint(points))[:, system.integer].all(axis=1)
             allowed = DEFAULT_TOL, max(EPSILON, float(np.finfo(batch.dtype).eps))
             allowed = (EPSILON, EPSILON) if system.integer.all() else allowed
@@ -122,6 +125,27 @@ def is_output(convex_set: Sets, /, y: ArrayLike) -> Any:
         return found.reshape(batch.batch_shape)[()]
 
     return read_sets(convex_set).by_shape(on_one_shape, y=y)
+
+
+def _are_outputs(convex_set: ConvexSet, points: Floats, dtype: np.dtype[Any]) -> Bools:
+    """Tell which points are outputs, or what a short floating type has made of one."""
+    found = outputs.is_output(convex_set, points)
+    if convex_set.traits.integer or dtype.itemsize >= points.itemsize or found.all():
+        return found
+    owner, rounded = outputs_owner(convex_set), points.astype(dtype)
+    if isinstance(owner, Product):
+        own = partial(_are_outputs, dtype=dtype)
+        return np.asarray(over_blocks(owner._blocks, own, points, np.logical_and))
+    if (vertices := given_vertices(owner)) is not None:
+        known = {vertex.tobytes() for vertex in vertices.astype(dtype) + 0}
+        return np.array([point.tobytes() in known for point in rounded + 0])
+    if (system := outputs.output_system(owner)) is None:
+        # Outputs of one length, as a permutahedron's are, are each the best for themselves.
+        best = outputs.registered_outputs(owner, points)
+        return np.asarray(found | (best.astype(dtype) == rounded).all(axis=1))
+    is_whole = (points == np.rint(points))[:, system.integer[: system.size]].all(axis=1)
+    broken = violations(owner, rounded.reshape(len(points), *owner.shape)).values()
+    return np.asarray(is_whole & ~np.any([*broken], axis=0))
 
 
 def contains_flat(

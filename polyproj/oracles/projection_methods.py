@@ -101,7 +101,8 @@ def domain_and_limits(
         domain = domain_of(system, geometry, n_examples >= FEWEST_IN_LANES)
         return domain, domain.limits
     domain = family_domain(members.family, geometry)
-    return domain, domain.limits.take(members.numbers)
+    are_all = np.array_equal(members.numbers, np.arange(len(domain.consistent)))
+    return domain, domain.limits if are_all else domain.limits.take(members.numbers)
 
 
 def _by_newton(

@@ -143,10 +143,9 @@ def _multipliers(
         presolved = domain_and_limits(group.template, geometry, n, group.members)
         problem = Problem(batch.rows, geometry, batch.masked, {}, {})
         found = multipliers(system, _declared_limits(group, system), *presolved, problem)
-        found = np.where(system.row_upper == np.inf, np.abs(found), found)
     by_name = {}
     for name, spans in _rules(declaration).items():
-        own = [_by_entry(found[:, x.range], x) for x in spans if not x.is_definition]
+        own = [_by_entry(found[:, x.range], x, system) for x in spans if not x.is_definition]
         if len(own) == 1 and not spans[0].place:
             by_name[name] = own[0]
         elif len({each.shape for each in own}) == 1:
@@ -156,13 +155,21 @@ def _multipliers(
     return by_name
 
 
-def _by_entry(found: Floats, span: Span) -> Floats:
+def _by_entry(found: Floats, span: Span, system: LinearSystem) -> Floats:
     """Give multipliers the rule's shape. An entry with several constraints gets their sum."""
+    has_no_upper, has_no_lower = np.isinf(
+        [system.row_upper[span.range], system.row_lower[span.range]]
+    )
     if span.entries is not None:
         sums = np.zeros((len(found), math.prod(span.shape)))
         np.add.at(sums.T, span.entries, np.abs(found).T)
-        found = sums
-    return found.reshape(len(found), *span.shape)
+        return sums.reshape(len(found), *span.shape)
+    # A rule with two sides may be stored as its lower limits, and then its upper ones.
+    half = len(has_no_upper) // 2
+    is_paired = span.shape[:1] == (2,) and (has_no_upper != has_no_lower).all()
+    if is_paired and half and has_no_upper[:half].all() and has_no_lower[half:].all():
+        return np.asarray(found.reshape(len(found), *span.shape).sum(axis=1))
+    return np.where(has_no_upper, np.abs(found), found).reshape(len(found), *span.shape)
 
 
 def _violations(group: Group, declaration: Declaration, batch: Batch) -> dict[str, Floats]:

@@ -131,6 +131,18 @@ class GivenSets:
         )
         return found
 
+    def to_frame(self, u: Any) -> Any:
+        """Return points as a pandas table; see `Polytope.to_frame`."""
+        return self.template.to_frame(u)
+
+    def split(self, u: Any) -> Any:
+        """Return each variable's part of flat points; see `Polytope.split`."""
+        return self.template.split(u)
+
+    def join(self, parts: Mapping[str, Any]) -> Any:
+        """Invert `split`; see `Polytope.join`."""
+        return self.template.join(parts)
+
     def __repr__(self) -> str:
         return f"<{len(self):,} sets, given {', '.join(self.values)}>"
 
@@ -169,7 +181,7 @@ def _read(value: Any, parameter: Parameter, declaration: Declaration) -> Any:
         array = np.array(as_numbers(aligned(value, parameter.axis_names, name), name))
     shape = tuple(array.shape)
     if parameter.shape not in (shape, shape[1:]):
-        for_each = ", ".join(["n_examples", *map(str, parameter.shape)])
+        for_each = f"n_examples, {', '.join(map(str, parameter.shape))}".strip()
         raise InputError(
             f"{declaration.about(parameter)} has a value of shape {shape}: "
             f"give shape {parameter.shape} for one set, or ({for_each}) for a set per example"

@@ -12,7 +12,7 @@ import numpy as np
 
 from polyproj.core.arrays import Ints
 from polyproj.core.examples import by_label
-from polyproj.core.limits import Limits
+from polyproj.core.limits import Limits, unbroadcast
 from polyproj.sets.base import ConvexSet, Traits, check_is_set, is_built_in
 from polyproj.sets.equality import key_of
 from polyproj.sets.polytope import Polytope
@@ -90,13 +90,9 @@ def _group(sets: Sequence[Any]) -> Grouping:
 
 def family_of(template: Polytope, limits: Limits) -> tuple[Family, Polytope]:
     """Return the family with the template's matrix and these limits, and its envelope."""
-    system = replace(
-        template._linear_system(),
-        lower=limits.lower.min(axis=0),
-        upper=limits.upper.max(axis=0),
-        row_lower=limits.row_lower.min(axis=0),
-        row_upper=limits.row_upper.max(axis=0),
-    )
+    pairs = zip(limits, (np.min, np.max) * 2, strict=True)
+    loosest = Limits._make(extreme(unbroadcast(limit), axis=0) for limit, extreme in pairs)
+    system = replace(template._linear_system(), **loosest._asdict())
     return Family(system, limits), Polytope._of(replace(template._declaration, system=system))
 
 

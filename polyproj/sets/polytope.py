@@ -16,7 +16,7 @@ from polyproj.core.errors import InputError, InputTypeError
 from polyproj.core.frames import aligned, axis_labels, two_levels
 from polyproj.core.lazy import is_lazy
 from polyproj.dsl.axes import names_of
-from polyproj.dsl.declaration import Declaration
+from polyproj.dsl.declaration import Declaration, without_definition
 from polyproj.dsl.labels import Span
 from polyproj.dsl.operands import as_constant
 from polyproj.dsl.printing import as_html, as_text
@@ -136,6 +136,8 @@ class Polytope(ConvexSet):
     @property
     def variable(self) -> Variable:
         """The set's own variable, for writing more constraints."""
+        if self._given is not None:  # Its values may be traced, and so unreadable.
+            return without_definition(self._given.template.variable)
         return self._declaration.variable
 
     @cached_property

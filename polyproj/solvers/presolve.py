@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from polyproj.core.arrays import Bools, Floats, Ints
-from polyproj.core.limits import Limits
+from polyproj.core.limits import Limits, unbroadcast
 from polyproj.core.memo import per_set
 from polyproj.dsl.system import LinearSystem
 from polyproj.solvers.linear.checks import coefficient_range
@@ -16,6 +16,7 @@ from polyproj.solvers.newton import NewtonSolver
 # In a large unit, an auxiliary variable that is projected like the others is hardly held back.
 AUXILIARY_UNIT = 8.0
 _BALANCING_SWEEPS, _NOISE = 40, 1e-15
+_ZERO, _CLOSE = 1e-12, 1e-14
 _FEW_ROWS = 8
 _MAX_PATTERN_ENTRIES = 5_000_000
 
@@ -47,7 +48,7 @@ class Presolved:
         Auxiliary variables are in units of their own, here and in the limits.
     solver : NewtonSolver
     limits : Limits
-        Each array has a row for each set that shares the matrix.
+        Each array has a row for each set that shares the matrix, or one for them all.
     consistent : ndarray of bool
         For each set: false if a row without variables, or a pair of limits, cannot hold.
     origins : Origins
@@ -70,47 +71,76 @@ def presolve_limits(
     system: LinearSystem, lower: Floats, upper: Floats, row_lower: Floats, row_upper: Floats
 ) -> Presolved:
     """Presolve the system's matrix once, for each row of these limits in place of its own."""
-    units = np.ones(system.n_columns)
+    units, enlarged = np.ones((2, system.n_columns))
     if system.has_auxiliary:
-        units = auxiliary_units(system)
-        system, lower, upper = in_units(system, units), lower / units, upper / units
+        units, enlarged[system.size :] = auxiliary_units(system), AUXILIARY_UNIT
+        system = in_units(system, units)
     rows, divisors = _with_positive_first_entries(system)
-    flipped, row_lower, row_upper = divisors < 0, row_lower / divisors, row_upper / divisors
-    row_lower, row_upper = np.where(flipped, (row_upper, row_lower), (row_lower, row_upper))
-    lengths = np.diff(rows.indptr)
-
-    lower, upper = lower.copy(), upper.copy()
-    single = lengths == 1
-    columns = rows.indices[rows.indptr[:-1][single]]
-    _tighten(lower, upper, columns, row_lower[:, single], row_upper[:, single])
-
-    twin = _first_equal_rows(rows)
-    repeated = twin != np.arange(len(twin))
-    _tighten(row_lower, row_upper, twin[repeated], row_lower[:, repeated], row_upper[:, repeated])
-    binding = (np.isfinite(row_lower) | np.isfinite(row_upper)).any(axis=0)
-    kept = np.flatnonzero(~repeated & (lengths > 1) & binding)
+    lengths, twin = np.diff(rows.indptr), _first_equal_rows(rows)
+    bounds, sides = _ByExample.of(lower, upper), _ByExample.of(row_lower, row_upper)
+    is_limited = np.isfinite(sides.first).any(axis=0) | sides.varies
+    kept = np.unique(twin[is_limited & (lengths > 1)])
     kept = kept[_elimination_order(rows[kept])]
 
-    constant = lengths == 0
-    holds = (row_lower[:, constant] <= 1e-12) & (row_upper[:, constant] >= -1e-12)
-    rows, row_lower, row_upper = rows[kept], row_lower.take(kept, 1), row_upper.take(kept, 1)
-    consistent = holds.all(axis=1) & _close_up(lower, upper) & _close_up(row_lower, row_upper)
-    if system.has_auxiliary:
-        large = np.where(np.arange(system.n_columns) < system.size, 1.0, AUXILIARY_UNIT)
-        rows, lower, upper, units = (
-            _scaled(rows, large),
-            lower / large,
-            upper / large,
-            units * large,
-        )
-        divisors[single] *= large[columns]
     places = np.full(system.n_rows, system.n_columns + len(kept))
-    places[kept], places[single] = system.n_columns + np.arange(len(kept)), columns
-    limits, origins = (
-        Limits(lower, upper, row_lower, row_upper),
-        Origins(units, places[twin], divisors),
+    places[kept] = system.n_columns + np.arange(len(kept))
+    single = lengths == 1
+    places[single] = rows.indices[rows.indptr[:-1][single]]
+    divisors[single] *= enlarged[places[single]]
+    origins = Origins(units * enlarged, places[twin], divisors)
+    rows = _scaled(rows[kept], enlarged)
+    return Presolved(
+        rows, NewtonSolver(rows), *_tightest(bounds, sides, origins, len(kept)), origins
     )
-    return Presolved(rows, NewtonSolver(rows), limits, consistent, origins)
+
+
+class _ByExample(NamedTuple):
+    """Lower and upper limits: the first example's, and all examples' of those that vary."""
+
+    first: Floats  # Of shape (2, n_limits).
+    varies: Bools
+    varying: Floats  # Of shape (2, n_varying, n_examples).
+
+    @classmethod
+    def of(cls, lower: Floats, upper: Floats) -> "_ByExample":
+        varies = np.zeros(lower.shape[1], dtype=bool)
+        for limit in map(unbroadcast, (lower, upper)):
+            varies |= (limit != limit[0]).any(axis=0)
+        return cls(
+            np.array([lower[0], upper[0]]), varies, np.array([lower.T[varies], upper.T[varies]])
+        )
+
+
+def _tightest(
+    bounds: _ByExample, sides: _ByExample, origins: Origins, n_kept: int
+) -> tuple[Limits, Bools]:
+    """Return the tightest limits at each place, and which sets are consistent.
+
+    The work for each set is only on the limits that vary.
+    """
+    n_columns, n_sets = len(origins.units), bounds.varying.shape[2]
+    places = np.concatenate([np.arange(n_columns), origins.places])
+    scales = np.concatenate([origins.units, origins.scales])
+    varies = np.concatenate([bounds.varies, sides.varies])
+    shared = np.tile([[[-np.inf]], [[np.inf]]], (1, n_columns + n_kept + 1, 1))
+    shared[:, -1, 0] = -_ZERO, _ZERO  # The value of a constraint without variables.
+    first = np.hstack([bounds.first, sides.first])[:, ~varies, None]
+    _tighten(shared, places[~varies], first / scales[~varies, None], scales[~varies] < 0)
+
+    touched, at = np.unique(places[varies], return_inverse=True)
+    own = shared[:, touched].repeat(n_sets, axis=2)
+    varying = np.concatenate([bounds.varying, sides.varying], axis=1)
+    _tighten(own, at, varying / scales[varies, None], scales[varies] < 0)
+    consistent = _close_up(*own) & _close_up(*shared)
+
+    limits: list[Floats] = []
+    for part in (slice(0, n_columns), slice(n_columns, n_columns + n_kept)):
+        is_in = (part.start <= touched) & (touched < part.stop)
+        for common, each in zip(shared, own, strict=True):
+            limits.append(common[part].T.repeat(n_sets if is_in.any() else 1, axis=0))
+            if is_in.any():
+                limits[-1][:, touched[is_in] - part.start] = each[is_in].T
+    return Limits(*limits), consistent
 
 
 def _scaled(rows: sparse.csr_array, units: Floats) -> sparse.csr_array:
@@ -128,9 +158,14 @@ def _with_positive_first_entries(system: LinearSystem) -> tuple[sparse.csr_array
     return rows, divisors
 
 
-def _tighten(lower: Floats, upper: Floats, at: Ints, new_lower: Floats, new_upper: Floats) -> None:
-    np.maximum.at(lower.T, at, new_lower.T)
-    np.minimum.at(upper.T, at, new_upper.T)
+def _tighten(limits: Floats, at: Ints, new: Floats, is_flipped: Bools) -> None:
+    """Narrow some of the (lower, upper) limits. The `new` ones are in reverse where flipped."""
+    new[:, is_flipped] = new[::-1, is_flipped]
+    for side, tighter, values in zip(limits, (np.maximum, np.minimum), new, strict=True):
+        if len(np.unique(at)) == len(at):
+            side[at] = tighter(side[at], values)
+        else:
+            tighter.at(side, at, values)
 
 
 def _first_equal_rows(rows: sparse.csr_array) -> Ints:
@@ -144,9 +179,9 @@ def _first_equal_rows(rows: sparse.csr_array) -> Ints:
 
 def _close_up(lower: Floats, upper: Floats) -> Bools:
     """Join limits that differ only by rounding; return the sets in which none is still crossed."""
-    close = np.isclose(lower, upper, rtol=1e-14, atol=0)
-    lower[close] = upper[close]
-    return np.asarray(np.all(lower <= upper, axis=1))
+    with np.errstate(invalid="ignore"):
+        np.copyto(lower, upper, where=np.abs(upper - lower) < _CLOSE * np.abs(upper))
+    return np.asarray(np.all(lower <= upper, axis=0))
 
 
 def _elimination_order(rows: sparse.csr_array) -> Ints:

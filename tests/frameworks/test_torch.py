@@ -350,6 +350,13 @@ def test_values_may_be_shared_mapped_or_in_float32(rng):
     assert_close(short, expected.float())
 
 
+def test_more_constraints_keep_the_gradient_in_the_values():
+    u = pp.real(3)
+    one = pp.Polytope(u, u.sum() == pp.parameter("total")).given(total=(total := leaf(3.0)))
+    ppt.project(one.subject_to(one.variable[0] <= 0), torch.zeros(3))[1].backward()
+    assert total.grad == pytest.approx(0.5)
+
+
 def test_values_never_lose_their_gradient_silently(rng):
     scores, total, most = map(leaf, scores_and_values(rng))
     batch = with_parameters("plain").given(total=total, most=most)

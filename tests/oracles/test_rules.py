@@ -64,7 +64,14 @@ def test_the_sets_of_a_list_keep_their_own_names_and_shapes():
 def test_outputs_of_other_sets_and_in_float32(da):
     hull, share = pp.Hull([[0, 1], [2, 0]]), pp.real(3, 0)
     assert pp.is_output(hull, [[2, 0], [1, 0.5]]).tolist() == [True, False]
-    assert pp.is_output(pp.Polytope(share, share.sum() == 1), np.float32([0.2, 0.4, 0.4]))
+    for real in (
+        pp.Polytope(share, share.sum() == 0.7),
+        pp.Polytope(share, share.sum() == 0.3 + 0.4 * pp.binary(())),
+        pp.Permutahedron([0.1, 0.2, 0.7]),
+        pp.Product(pp.Hull([[0.1, 0], [0, 0.2]]), pp.UnitCube(1)),
+    ):
+        best = pp.argmax(real, np.float32([3, 2, 1]))
+        assert pp.is_output(real, np.float32([best, best * 0.999])).tolist() == [True, False]
     assert pp.is_output(pp.Birkhoff(2), da.ones((3, 2, 2))).compute().tolist() == [False] * 3
     with pytest.raises(pp.InputError, match="Hull has no rules"):
         pp.violations(hull, [0, 0])
@@ -115,6 +122,9 @@ def test_multipliers_of_logic_lists_and_repeats():
     rules = {"apart": ~(y[:2] & y[2:]), "again": [y[0] + y[2] <= 1, y[1] <= 1]}
     found = pp.project(pp.Polytope(y, rules), [1, 3, 1, 0], return_info=True)[1].multipliers
     assert_allclose([found["apart"][0], *found["again"]], [0.25, 0.25, 0], atol=1e-9)
+    ranged = pp.Polytope(y, {"range": pp.between(y[2], y[0], y[3] + 0.2)})
+    found = pp.project(ranged, [[0, 0, 1, 1], [1, 0, 0, 0]], return_info=True)[1].multipliers
+    assert_allclose(found["range"], [-0.5, 0.4])
     off = pp.Polytope(y, {"off": y[0] == 0})
     assert pp.project(off, np.ones(4), geometry="kl", return_info=True)[1].multipliers == {
         "off": np.inf

@@ -110,7 +110,9 @@ def test_labelled_values_are_aligned():
     u = pp.real(["a", "b"], 0, pp.parameter("most", ["a", "b"]))
     batch = pp.Polytope(u).given(most=pd.DataFrame({"b": [1, 2], "a": [3, 4]}))
     scores = pd.DataFrame({"b": [9, 0], "a": [9, 9]})
-    np.testing.assert_allclose(pp.project(batch, scores), [[3, 1], [4, 0]])
+    np.testing.assert_allclose(
+        batch.to_frame(pp.project(batch, scores))[["a", "b"]], [[3, 1], [4, 0]]
+    )
 
 
 def test_float32_values_get_room_for_their_rounding():
