@@ -203,6 +203,8 @@ class TaggingLoss:
 
     def _maximize(self, emissions: Floats, transitions: Floats, firsts: Ints) -> Counts:
         """Return F and its gradients, for padded emissions."""
+        if self.is_crf and (summed := self._sum_paths(emissions, transitions, firsts)):
+            return summed
         n, (chain, scores) = len(emissions), self._scores(emissions, transitions, firsts)
         if self.is_crf:
             gibbs = infer(chain, scores.reshape(n, -1))
@@ -218,6 +220,21 @@ class TaggingLoss:
             points = project_flat(chain, scores.reshape(n, -1), "euclidean").points
         counts, squares = _gathered(points.reshape(scores.shape), firsts)
         return Counts(_score(counts, emissions, transitions) - squares / 2, *counts)
+
+    def _sum_paths(self, emissions: Floats, transitions: Floats, firsts: Ints) -> Counts | None:
+        """Return the CRF's F with no exponential for each edge, unless scores lie far apart."""
+        (n, length, _), transitions = (
+            emissions.shape,
+            np.where(self.grammar.pairs, transitions, -np.inf),
+        )
+        tops, top = emissions.max(axis=2, keepdims=True), transitions.max()
+        if not (np.isfinite(tops).all() and np.isfinite(top)):
+            return None
+        found = Counts(np.zeros(n), np.zeros(emissions.shape), np.zeros((n, *transitions.shape)))
+        factors = np.exp(emissions - tops), np.exp(transitions - top)
+        kernels.chain.tagging.sum_paths(*factors, firsts, *found[1:], found.values)
+        found.values[:] += tops.sum(axis=(1, 2)) + top * (length - 1 - firsts)
+        return found if np.isfinite(found.values).all() else None
 
     def _completed(self, emissions: Floats, transitions: Floats, firsts: Ints) -> Counts:
         """Maximise over the sequences that agree with some known labels."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from numbers import Integral, Real
 from typing import Any
 
@@ -13,7 +14,9 @@ from polyproj.core.errors import InputError, warn
 from polyproj.core.lazy import is_lazy
 from polyproj.core.memory import require_memory
 from polyproj.oracles.argmax_methods import Objective, maximize
+from polyproj.sets.base import ConvexSet
 from polyproj.sets.batch import SetBatch, Sets, by_partition, read_sets
+from polyproj.sets.registry import registered
 
 _INEXACT = 2.0**53
 
@@ -73,6 +76,8 @@ def argmax(
             partial(argmax, relax=relax, time_limit=time_limit), convex_set, scores
         )
         return lazy
+    if not relax and (listed := _of_many_shapes(convex_set, scores)) is not None:
+        return listed  # type: ignore[return-value]
 
     def on_one_shape(sets: SetBatch, scores: ArrayLike) -> tuple[Any, Floats]:
         batch = sets.read(scores, "scores", "masks")
@@ -84,6 +89,28 @@ def argmax(
     outputs, gaps = read_sets(convex_set).by_shape(on_one_shape, scores=scores)
     warn_of_gaps(gaps)
     return outputs  # type: ignore[no-any-return]
+
+
+def _of_many_shapes(sets: Any, scores: Any) -> list[NDArray[Any]] | None:
+    """Solve a list of one named set in one call, where a call for each shape would cost more.
+
+    Return None for anything unusual, which the general way then solves or explains.
+    """
+    are_lists = isinstance(sets, list | tuple) and isinstance(scores, list | tuple)
+    if not (are_lists and len(set(map(type, sets))) == 1 and isinstance(sets[0], ConvexSet)):
+        return None
+    if (found := registered("ragged argmax", sets[0])) is None:
+        return None
+    shapes = [each.shape for each in sets]
+    given = [x.shape if type(x) is np.ndarray and x.dtype.kind in "iuf" else None for x in scores]
+    if given != shapes or len(set(shapes)) == 1:
+        return None
+    flat = np.concatenate(scores, axis=None, dtype=np.float64)
+    bounds = np.cumsum([0, *(x.size for x in scores)])
+    if not flat.max() < np.inf or np.isnan((best := found.function(sets, flat, bounds[:-1])).max()):
+        return None
+    best, places = best.astype(np.int64), pairwise(bounds.tolist())
+    return [best[a:b].reshape(shape) for (a, b), shape in zip(places, shapes, strict=True)]
 
 
 def check_time_limit(time_limit: object) -> None:

@@ -12,7 +12,15 @@ from polyproj.sets.base import ConvexSet
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Algorithm = Literal[
-    "projection", "argmax", "vjp", "marginals", "diagram", "count", "top_k", "sample"
+    "projection",
+    "argmax",
+    "ragged argmax",
+    "vjp",
+    "marginals",
+    "diagram",
+    "count",
+    "top_k",
+    "sample",
 ]
 
 
@@ -138,9 +146,11 @@ def register_marginals(set_type: type[ConvexSet]) -> Callable[[Function], Functi
 
 
 def register_own(algorithm: Algorithm, set_type: type[ConvexSet]) -> Callable[[Function], Function]:
-    """Register what serves a named set better than the diagram of its constraints.
+    """Register what serves a named set better than the general methods.
 
     ``"diagram"``: ``f(set, effort)`` returns a `Diagram`, or None if it would be too large.
+    ``"ragged argmax"``: ``f(sets, scores, starts)`` returns the best outputs for sets of many
+    shapes, flat and end to end like the scores; NaN where it fails.
     ``"count"``: ``f(set)`` returns the number of outputs.
     ``"top_k"``: ``f(set, scores, k)`` returns up to k flat outputs for one example's flat scores.
     ``"sample"``: ``f(set, scores, rng)`` returns a draw for each example; NaN if it has no output.

@@ -108,12 +108,12 @@ class TaggingObjective(Objective):
         return penalty + float(score_map.weights @ values), gradient
 
     def strong_alpha(self) -> float:
-        """Return the alpha at which one mistake moves its own token's scores by a tenth.
+        """Return the alpha at which one mistake moves its own token's scores by a half.
 
         A stronger one is of no use, and makes every projection dense.
         """
         features, weights = self.score_map.features, self.score_map.weights
-        return float(10 * features.variances().sum() / features.weights.sum() * (weights @ weights))
+        return float(2 * features.variances().sum() / features.weights.sum() * (weights @ weights))
 
 
 def minimize_tagging(

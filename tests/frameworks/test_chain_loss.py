@@ -35,14 +35,23 @@ def sequences_and_scores(loss, emissions, is_bio):
 
 
 @pytest.mark.parametrize("scheme", [None, "BIO"])
-def test_the_crf_and_decoding_match_enumeration(scheme, rng):
+@pytest.mark.parametrize("scale", [1, 100, 1000])
+def test_the_crf_and_decoding_match_enumeration(scheme, scale, rng):
     loss, emissions = random_loss(rng, surrogate="crf", scheme=scheme, reduction="none")
+    emissions, loss.transitions.data = scale * emissions, scale * loss.transitions.data
     values, best = loss(emissions, TAGS, MASK), loss.decode(emissions, MASK)
     for row, kept in enumerate(MASK[:3]):
         sequences, scores = sequences_and_scores(loss, emissions[row, kept], scheme)
         assert_close(values[row], -scores.log_softmax(0)[sequences.index(TAGS[row, kept].tolist())])
         assert best[row] == sequences[scores.argmax()]
     assert (values[3].item(), best[3]) == (0, [])
+
+
+def test_a_path_that_underflows_early_may_still_win():
+    loss = ppt.ChainLoss(["O", "B", "I"], surrogate="crf", scheme="BIO")
+    emissions = torch.tensor([[[0, -800, 0]] + [[0, -800, 100.0]] * 20])
+    assert loss(emissions, [[1] + [2] * 20]) < 1e-6
+    assert_close(loss(emissions, [[0] * 21]).item(), 1200.0)
 
 
 def test_the_projection_loss_is_that_of_a_chain(rng):

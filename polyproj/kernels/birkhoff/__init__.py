@@ -4,6 +4,7 @@ The projection of θ is u = f(θᵢⱼ − aᵢ − bⱼ), where f is max(·, 0)
 b give every line its sum. Vectors of length m + n hold the rows' values, then the columns'.
 
     assignment   the best matching of all rows, and multipliers that prove it
+    ragged       the same for matrices of many shapes
     start        first multipliers, subtracted from the scores without rounding error
     iterate      the arrays of one solve, and the point that the multipliers give
     sinkhorn     cheap first steps under KL
@@ -13,5 +14,6 @@ b give every line its sum. Vectors of length m + n hold the rows' values, then t
 
 from polyproj.kernels.birkhoff.assignment import maximize
 from polyproj.kernels.birkhoff.projection import project
+from polyproj.kernels.birkhoff.ragged import maximize_each
 
-__all__ = ["maximize", "project"]
+__all__ = ["maximize", "maximize_each", "project"]

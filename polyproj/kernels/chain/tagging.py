@@ -7,7 +7,9 @@ import numpy as np
 
 from polyproj.core.arrays import Floats, Ints
 from polyproj.kernels.jit import kernel
-from polyproj.kernels.vectors import add_multiple, copy, dot, fill
+from polyproj.kernels.vectors import add_multiple, copy, dot, fill, total
+
+_SAFE = 1e100  # What underflows is negligible, unless it is multiplied by more than this twice.
 
 
 @kernel
@@ -41,3 +43,38 @@ def gather(
                     squares[example] += dot(row, row)
                     add_multiple(of_tokens[example, t], 1.0, row)
                     add_multiple(of_pairs[example, p], 1.0 * (t > first), row)
+
+
+@kernel
+def sum_paths(
+    factors: Floats, moves: Floats, firsts: Ints, of_tokens: Floats, of_pairs: Floats, logs: Floats
+) -> None:
+    """Run forward-backward on exp(emissions) and exp(transitions), each at most 1.
+
+    It fills the zeroed marginals and log-partitions, with NaN where underflow may have mattered.
+    """
+    length, n_tags = factors.shape[1:]
+    masses, behind, ahead = np.empty(length), np.empty(n_tags), np.empty(n_tags)
+    for example in range(len(factors)):
+        own, reached, first = factors[example], of_tokens[example], firsts[example]
+        for t in range(first, length):
+            for p in range(n_tags if t > first else 0):
+                add_multiple(reached[t], reached[t - 1, p], moves[p])
+            for c in range(n_tags):
+                reached[t, c] = own[t, c] * (reached[t, c] if t > first else 1.0)
+            masses[t] = total(reached[t])
+            logs[example] += np.log(masses[t]) if masses[t] > 1 / _SAFE else np.nan
+            for c in range(n_tags):
+                reached[t, c] /= masses[t]
+        fill(behind, 1.0)
+        for t in range(length - 1, first - 1, -1):
+            for c in range(n_tags):
+                ahead[c] = behind[c] * own[t, c] / masses[t]
+                reached[t, c] *= behind[c]
+            for p in range(n_tags if t > first else 0):
+                add_multiple(of_pairs[example, p], reached[t - 1, p], ahead)
+                behind[p] = dot(moves[p], ahead)
+            logs[example] += 0.0 if total(behind) < _SAFE else np.nan
+        for p in range(n_tags):
+            for c in range(n_tags):
+                of_pairs[example, p, c] *= moves[p, c]

@@ -1,13 +1,15 @@
 """The hull of the matchings between two sides."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from polyproj.core.arrays import Bools, Floats
+from polyproj import kernels
+from polyproj.core.arrays import Bools, Floats, Ints
+from polyproj.core.chunks import run_chunks
 from polyproj.dsl.axes import AxisLike, as_declared, read_axis
 from polyproj.dsl.variables import Variable
 from polyproj.sets.base import Traits
@@ -71,6 +73,18 @@ def _count(matching: Matching) -> int:
     shorter, longer = sorted(matching.shape)
     sizes = range(0 if matching.partial else shorter, shorter + 1)
     return sum(math.comb(shorter, size) * math.perm(longer, size) for size in sizes)
+
+
+@register_own("ragged argmax", Matching)
+def _argmax_of_each(matchings: Sequence[Matching], scores: Floats, starts: Ints) -> Floats:
+    shapes = np.array([each.shape for each in matchings], np.int64)
+    points, is_partial = np.empty(len(scores)), np.array([each.partial for each in matchings])
+
+    def work(some: slice) -> None:
+        kernels.birkhoff.maximize_each(scores, points, starts[some], shapes[some], is_partial[some])
+
+    run_chunks(work, len(matchings), len(scores) // len(matchings))
+    return points
 
 
 @register_recognizer(rank=8)

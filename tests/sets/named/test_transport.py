@@ -129,3 +129,15 @@ def test_a_redundant_total_does_not_hide_a_named_set():
 def test_mistakes(code):
     with pytest.raises(pp.InputError):
         eval(f"pp.{code}")
+
+
+def test_a_list_of_many_shapes_gets_the_answers_and_the_errors_of_each(rng):
+    shapes = rng.integers(1, 6, size=(60, 2)).tolist()
+    sets = [pp.Matching(*shape, partial=at % 2 == 0) for at, shape in enumerate(shapes)]
+    scores = [rng.integers(-2, 3, size=shape) * 1.0 for shape in shapes]  # Many ties.
+    for best, own, theta in zip(pp.argmax(sets, scores), sets, scores, strict=True):
+        np.testing.assert_array_equal(best, pp.argmax(own, theta), strict=True)
+    for value, error in ((-np.inf, pp.InfeasibleError), (np.nan, pp.InputError)):
+        scores[7][:] = value
+        with pytest.raises(error, match="row 7"):
+            pp.argmax(sets, scores)
