@@ -5,7 +5,9 @@ strict: true
 theme:
   name: material
   font: false
-  features: [content.code.copy, navigation.footer, navigation.sections, navigation.tabs]
+  features: [content.code.copy, navigation.footer, navigation.indexes, navigation.sections, navigation.tabs]
+
+extra_css: [style.css]
 
 markdown_extensions:
   - md_in_html

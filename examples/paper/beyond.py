@@ -1,6 +1,6 @@
 """Compare polyproj with strong baselines, over repeated splits and with standard errors.
 
-Every setting is chosen on the training part alone. docs/paper.md describes the protocol.
+Every setting is chosen on the training part alone. docs/quality.md describes the protocol.
 """
 
 import argparse
