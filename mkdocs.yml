@@ -45,7 +45,6 @@ nav:
   - How-to guides:
       - Describe outputs:
           - declaring.md
-          - logic.md
           - per-example.md
           - prototyping.md
           - labelled-data.md
@@ -67,7 +66,14 @@ nav:
           - dask.md
       # - Tasks:
 
-  # - Cookbook:
+  - Cookbook:
+      - cookbook/logic.md
+      - cookbook/counts.md
+      - cookbook/graphs.md
+      - cookbook/sequences.md
+      - cookbook/big-m.md
+      - cookbook/parameters.md
+      - cookbook/tightening.md
 
   - Gallery:
       - gallery/index.md

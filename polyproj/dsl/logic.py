@@ -204,7 +204,7 @@ def _product(first: Expression, other: Any) -> Expression:
         return combined(partial(joined, "&"), first, second)
     bit, factor = (first, second) if _is_binary(first) else (second, first)
     if not _is_binary(bit):
-        raise InputTypeError(f"a product of two expressions that are not 0/1 {NOT_LINEAR}")
+        return _product_with_multiple(first, second)
     layout = bit + factor
     if not layout.size:
         return layout
@@ -216,6 +216,18 @@ def _product(first: Expression, other: Any) -> Expression:
     bounds = np.minimum(lowest, 0), np.maximum(highest, 0)
     product = Variable(bit.size, *bounds, is_whole, key, partial(_envelope, bit, factor))
     return product._take(layout._positions, layout.axis_names)
+
+
+def _product_with_multiple(first: Expression, second: Expression) -> Expression:
+    """Multiply where one factor is a constant plus a multiple of a bit, as in ``price * on * x``."""
+    for multiple, factor in ((first, second), (second, first)):
+        terms, shape = multiple.terms.merged(), multiple.shape
+        ones, zeros = terms._replace(values=np.ones(len(terms.values))), np.zeros(multiple.size)
+        bit = Expression(ones, zeros, multiple.variables, shape, multiple.axis_names)
+        if terms.counts.max(initial=0) <= 1 and _is_binary(bit):
+            scale = np.bincount(terms.rows, terms.values, multiple.size).reshape(shape)
+            return bit * factor * scale + factor * multiple.constant.reshape(shape)
+    raise InputTypeError(f"a product of two expressions that are not 0/1 {NOT_LINEAR}")
 
 
 def _envelope(bit: Expression, factor: Expression, product: Variable) -> Constraint:

@@ -161,7 +161,12 @@ class Polytope(ConvexSet):
         >>> rankings = pp.Birkhoff(["a", "b", "c"])
         >>> fewer = rankings.subject_to({"c is not first": rankings.variable[0, "c"] == 0})
         """
-        return Polytope._of(self._declaration.extended(constraints))._within(self._base)
+        given = self._given
+        if given is None or not any(map(is_framework_array, given.values.values())):
+            return Polytope._of(self._declaration.extended(constraints))._within(self._base)
+        # The values stay tensors, so that they keep their gradients.
+        narrowed: Polytope = given.template.subject_to(constraints).given(**given.values)
+        return narrowed
 
     def _within(self, base: "Polytope | None") -> "Polytope":
         """Make a new set remember the named set that it narrows, and take over its converters."""

@@ -93,6 +93,10 @@ ARRAYS = [
         lambda y: y[0] @ y[1] + y[2, 0] * y.sum() <= 5,
         lambda v: (v[0] & v[1]).sum() + v[2, 0] * v.sum() <= 5,
     ),
+    (
+        lambda y: (3 * y[0] - 1) @ y[1:].sum(0) >= 2,
+        lambda v: (3 * v[0] - 1) @ v[1:].sum(0) >= 2,
+    ),
     (lambda y: np.array([True, False, True, False]) | y, lambda v: v[:, 1::2]),
     (lambda y: [y[0, 0], 1 - y[1, 1], True], lambda v: v[0, 0] & ~v[1, 1]),
     (lambda y: [pp.all_of([]), ~pp.any_of(y[:0]), y[:0] | y[:0]], lambda v: True),

@@ -2,9 +2,9 @@
 
 import itertools
 
+import networkx as nx
 import numpy as np
 import pandas as pd
-import pytest
 from numpy.testing import assert_allclose
 
 import polyproj as pp
@@ -35,7 +35,7 @@ def test_sudoku():
 
 
 def test_colouring_a_graph():
-    graph = pytest.importorskip("networkx").grid_2d_graph(2, 3)
+    graph = nx.grid_2d_graph(2, 3)
     y = pp.binary((graph.nodes, ["red", "green", "blue"]))
     differ = [~(y.loc[a, :] & y.loc[b, :]) for a, b in graph.edges]
     colourings = pp.Polytope(y, [y.sum(axis=1) == 1, differ])

@@ -33,3 +33,11 @@ def test_a_vast_column_beside_narrow_ones(n_examples, rng):
 def test_public_sets_with_columns_of_very_different_scale(name, data_folder, rng):
     declared = pp.read(data_folder / "polytopes" / f"{name}.mps.gz")
     assert_compiled_and_optimal(declared, rng.normal(size=(2, declared.size)) * [[0], [1]])
+
+
+@pytest.mark.parametrize("name", ["perold", "seba"])
+def test_a_public_set_on_which_newton_stalls_is_finished(name, data_folder):
+    declared = pp.read(data_folder / "polytopes" / f"{name}.mps.gz")
+    point, info = pp.project(declared, np.zeros(declared.size), return_info=True)
+    assert info.method == "cvxpy"
+    assert pp.contains(declared, point, tol=1e-6)
