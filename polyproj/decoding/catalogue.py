@@ -34,7 +34,8 @@ def default_name(convex_set: ConvexSet) -> str:
         return "squared"
     raise InputError(
         "there is no default target loss, as the outputs are neither all 0/1 nor all real: "
-        f"pass target_loss, as {_OTHER_LOSSES}"
+        f"pass target_loss, as {_OTHER_LOSSES}. To predict the mean of some counts, declare them "
+        "real"
     )
 
 
