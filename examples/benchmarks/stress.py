@@ -106,24 +106,26 @@ def is_past_limit(rows, scores):
     return np.abs(scores).max() > 1e6 and rows.upper[rows.upper < np.inf].max(initial=0) > 100
 
 
+def outcomes(seed, number):
+    """Yield the method that gave each answer on one set, or "wrong", "refused" or "unsteady"."""
+    rng, geometry = np.random.default_rng([seed, number]), GEOMETRIES[number % 3]
+    rows = random_rows(rng, geometry)
+    declared, batch = declare(rows, rng), random_scores(rng, len(rows.lower))
+    for scores, together in zip(batch, answers(declared, batch, geometry), strict=True):
+        (alone,) = answers(declared, scores[None], geometry)
+        points = [answer[1] for answer in (alone, together) if answer]
+        if not all(is_right(rows, geometry, scores, u) for u in points):
+            yield "wrong"
+        elif alone is None:
+            yield "past the limit" if is_past_limit(rows, scores) else "refused"
+        else:
+            allowed = 1e-8 + 1e-13 * (np.abs(scores).sum() + np.abs(points).sum())
+            yield "unsteady" if np.ptp(points, axis=0).max() > allowed else alone[0]
+
+
 def stress(n_projections, seed):
-    """Count the answers by the method that gave them, or as "wrong", "refused" or "unsteady"."""
-    counts = Counter()
-    for number in range(n_projections // EXAMPLES_PER_SET):
-        rng, geometry = np.random.default_rng([seed, number]), GEOMETRIES[number % 3]
-        rows = random_rows(rng, geometry)
-        declared, batch = declare(rows, rng), random_scores(rng, len(rows.lower))
-        for scores, together in zip(batch, answers(declared, batch, geometry), strict=True):
-            (alone,) = answers(declared, scores[None], geometry)
-            points = [answer[1] for answer in (alone, together) if answer]
-            if not all(is_right(rows, geometry, scores, u) for u in points):
-                counts["wrong"] += 1
-            elif alone is None:
-                counts["past the limit" if is_past_limit(rows, scores) else "refused"] += 1
-            else:
-                allowed = 1e-8 + 1e-13 * (np.abs(scores).sum() + np.abs(points).sum())
-                counts["unsteady" if np.ptp(points, axis=0).max() > allowed else alone[0]] += 1
-    return counts
+    numbers = range(n_projections // EXAMPLES_PER_SET)
+    return Counter(outcome for number in numbers for outcome in outcomes(seed, number))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """A system's rows as the compiled solver wants them: normalised, distinct, and well ordered."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from polyproj.solvers.newton import NewtonSolver
 AUXILIARY_UNIT = 8.0
 _BALANCING_SWEEPS, _NOISE = 40, 1e-15
 _ZERO, _CLOSE = 1e-12, 1e-14
+_LEAST_LEVER = 1e-6  # A smaller coefficient would pass rounding off as a force.
 _FEW_ROWS = 8
 _MAX_PATTERN_ENTRIES = 5_000_000
 
@@ -59,6 +61,13 @@ class Presolved:
     limits: Limits
     consistent: Bools
     origins: Origins
+
+    @cached_property
+    def leverage(self) -> Floats:
+        """For each variable, the multiplier that a unit force on it may call for."""
+        least = np.full(self.rows.shape[1], AUXILIARY_UNIT)
+        np.minimum.at(least, self.rows.indices, np.abs(self.rows.data))
+        return 1.0 / np.maximum(least, _LEAST_LEVER)
 
 
 @per_set

@@ -7,15 +7,16 @@ of the residual, and vanishes as the rounds converge.
 
 import numpy as np
 
-from polyproj.core.arrays import Floats
+from polyproj.core.arrays import EPSILON, Floats
 from polyproj.core.examples import put
 from polyproj.core.limits import Limits
 from polyproj.kernels.links import Link
 from polyproj.solvers import rescaling
 from polyproj.solvers.newton import Solved
-from polyproj.solvers.presolve import AUXILIARY_UNIT, Presolved
+from polyproj.solvers.presolve import Presolved
 
 MAX_ROUNDS = 100
+_ROUNDING = 4 * EPSILON
 _MARGIN = 1e-2  # A small force may move the point by more than itself.
 
 
@@ -40,12 +41,14 @@ def project(
     left = np.arange(n)
     for _ in range(MAX_ROUNDS):
         found = domain.solver.project(limits.take(left), link, extended, tol, multipliers, effort)
-        force = np.abs(found.points[:, size:] - extended[:, size:]).max(axis=1) / AUXILIARY_UNIT
+        before, after = extended[:, size:], found.points[:, size:]
+        moves = np.abs(after - before) - _ROUNDING * np.abs(after)
+        force = (moves * domain.leverage[size:]).max(axis=1)
         put(solved, left, found._replace(residual=np.maximum(found.residual, force)))
         # An example that failed has had its allowance of work.
         goes_on = (force > _MARGIN * tol) & (found.residual <= tol)
         if not len(left := left[goes_on]):
             break
-        extended[:, size:] = found.points[:, size:]
+        extended[:, size:] = after
         extended, multipliers = extended[goes_on], found.multipliers[goes_on]
     return solved

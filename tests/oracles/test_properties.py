@@ -73,6 +73,10 @@ def test_hostile_sets_get_no_wrong_answer():
     assert counts["refused"] <= 3
 
 
+def test_an_auxiliary_variable_with_a_small_coefficient_comes_to_rest():
+    assert set(stress.outcomes(seed=7, number=225)) == {"polyhedral"}
+
+
 @pytest.mark.parametrize("geometry", GEOMETRIES)
 def test_the_stress_check_sees_a_small_error(geometry):
     rows = stress.Rows(np.ones((1, 2)), np.ones(1), np.ones(1), np.zeros(2), np.ones(2))

@@ -30,7 +30,7 @@ def multiply(domain: Presolved, limits: Limits, at: Projected) -> tuple[Floats, 
     vectors[:, :size] = at.vectors
     for _ in range(proximal.MAX_ROUNDS):
         out, is_settled = domain.solver.multiply(face, link, zeros, *solved[:2], vectors)
-        force = np.abs(out - vectors)[:, size:].max(axis=1) / AUXILIARY_UNIT
+        force = (np.abs(out - vectors) * domain.leverage)[:, size:].max(axis=1)
         largest = np.abs(np.nan_to_num(vectors, posinf=0, neginf=0)).max(axis=1)
         if not (goes_on := is_settled & (force > _SETTLED * largest)).any():
             break
@@ -55,7 +55,9 @@ def lifted_face(domain: Presolved, limits: Limits, at: Projected) -> tuple[Solve
     is_fixed, is_held = _holding(domain, moved, probe - moved.points[:, :size])
     is_fixed |= cone.lower == cone.upper
     is_held |= cone.row_lower == cone.row_upper
-    lower, row_lower = (np.where(tight, np.inf, -np.inf) for tight in (is_fixed, is_held))
+    lower, row_lower = (
+        np.ascontiguousarray(np.where(tight, np.inf, -np.inf)) for tight in (is_fixed, is_held)
+    )
     face = Limits(lower, np.full(lower.shape, np.inf), row_lower, np.full(row_lower.shape, np.inf))
     return solved, face, np.maximum(solved.residual, moved.residual) <= DEFAULT_TOL
 
