@@ -219,7 +219,7 @@ def _product(first: Expression, other: Any) -> Expression:
 
 
 def _product_with_multiple(first: Expression, second: Expression) -> Expression:
-    """Multiply where one factor is a constant plus a multiple of a bit, as in ``price * on * x``."""
+    """Multiply where a factor is a constant plus a multiple of a bit, as in ``price * on * x``."""
     for multiple, factor in ((first, second), (second, first)):
         terms, shape = multiple.terms.merged(), multiple.shape
         ones, zeros = terms._replace(values=np.ones(len(terms.values))), np.zeros(multiple.size)
