@@ -21,6 +21,7 @@ from polyproj.solvers.conic.system import ConicSystem
 Projector = Callable[[SetBatch, Floats], Floats]
 
 _GROWTH = 8
+_SURPRISE = 4
 _N_REPEATS = 3
 _N_ROWS = 512
 _MOST_ENTRIES = 2_000_000
@@ -47,7 +48,11 @@ def timed_run(project: Projector, sets: SetBatch, scores: Floats, seconds: float
         n_rows = min(len(scores), _GROWTH * len(points), affordable)
         if n_rows <= len(points):
             break
+        expected = taken * n_rows / len(points)
         points, taken = _timed(project, fresh, scores[:n_rows])
+        if taken > _SURPRISE * expected:  # A larger batch may take a route that is compiled now.
+            deadline += taken
+            taken = min(taken, _timed(project, fresh, scores[:n_rows])[1])
     for _ in range(_N_REPEATS):
         if time.perf_counter() + taken < deadline:
             taken = min(taken, _timed(project, fresh, scores[: len(points)])[1])

@@ -269,6 +269,17 @@ class SetFamily(SetList):
         return [Group(np.arange(len(self)), envelope, Members(family, self.members))]
 
     @cached_property
+    def distinct(self) -> list[Group]:
+        if not len(self):
+            return super().distinct
+        made, groups = _sets_made_from(self.source), []
+        for examples in by_label(self.grouping.kind):
+            if (values := self.source.flat[self.members[examples[0]]].tobytes()) not in made:
+                made[values] = self[examples[0]]
+            groups.append(Group(examples, made[values]))
+        return groups
+
+    @cached_property
     def grouping(self) -> Grouping:  # type: ignore[override]
         kind = np.unique(self.source.flat[self.members], axis=0, return_inverse=True)[1].ravel()
         return Grouping(kind, np.zeros_like(kind), self.members, (_family_of_given(self.source),))
@@ -278,6 +289,12 @@ class SetFamily(SetList):
 
     def aligned(self, values: Any, name: str) -> Any:
         return in_entry_order(self.source.template, listed(values), name)
+
+
+@per_set
+def _sets_made_from(_given: GivenSets) -> dict[bytes, ConvexSet]:
+    """Return the single sets made so far, by their values. They keep their diagrams and plans."""
+    return {}
 
 
 @per_set

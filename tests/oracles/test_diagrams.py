@@ -16,7 +16,9 @@ from polyproj.oracles.plan import plan, run
 from polyproj.oracles.ranking import TOP_K, Contest
 from polyproj.oracles.sampling import SAMPLE
 from polyproj.sets.outputs import diagram_of
+from polyproj.solvers.diagram import compiling
 from polyproj.solvers.diagram.compiling import QUICK
+from polyproj.solvers.diagram.orders import orders
 from tests.sets.hulls import RIVAL_OUTPUTS, Searched, assert_nearest, binary_points, rivals
 from tests.solvers.support import SCORES, exact_outputs, exact_value, market_split, random_rows
 
@@ -323,6 +325,16 @@ def test_a_batch_with_parameters_and_its_hulls(rng):
         assert pp.count(sets)[example] == len(outputs)
         assert_ranked(ranked[example], outputs @ scores[example], outputs)
         assert_nearest(outputs, scores[[example]], points[[example]])
+
+
+def test_each_set_is_compiled_once(monkeypatch):
+    compiled, y = [], pp.binary(4)
+    monkeypatch.setattr(compiling, "orders", lambda rows: compiled.append(rows) or orders(rows))
+    sets = pp.Polytope(y, y @ [1, 2, 2, 3] <= pp.parameter("room")).given(room=[3, 4, 3])
+    for _ in range(2):
+        pp.count(sets)
+        pp.CRFLoss(sets)(np.zeros((3, 4)), [[0, 0, 0, 0], [np.nan] * 4, [1, np.nan, 0, 0]])
+    assert len(compiled) == 2
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from polyproj.dsl.variables import Variable
 from polyproj.sets.base import Traits
 from polyproj.sets.naming import NamedPolytope
 from polyproj.sets.registry import register_argmax, register_own
-from polyproj.solvers.diagram.direct import Choices, by_choices
+from polyproj.solvers.diagram.direct import CHOICE_WORK, Choices, by_choices
 
 _MOST_COEFFICIENTS = 50_000_000
 
@@ -166,7 +166,10 @@ def _diagram(label_counts: LabelCounts, effort: float) -> Diagram | None:
             if 0 < lacking <= n_later + 1:
                 yield [(label * len(counts) + column, 1.0)], (column, lacking - 1)
 
-    return by_choices(None, n_labels, choices, effort)
+    n_choices = 2 * sum(count * (n_labels - count + 1) for count in counts)
+    return (
+        by_choices(None, n_labels, choices, effort) if CHOICE_WORK * n_choices <= effort else None
+    )
 
 
 def _best_sums(terms: Floats) -> Ints:
