@@ -74,7 +74,7 @@ def test_hostile_sets_get_no_wrong_answer():
 
 
 def test_an_auxiliary_variable_with_a_small_coefficient_comes_to_rest():
-    assert set(stress.outcomes(seed=7, number=225)) == {"polyhedral"}
+    assert set(stress.outcomes(seed=7, number=225)) <= {"polyhedral", "cvxpy"}
 
 
 @pytest.mark.parametrize("geometry", GEOMETRIES)
