@@ -1,7 +1,7 @@
 """Valid constraints that bring a declared set closer to the hull of its outputs."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 import numpy as np
 from scipy import sparse
@@ -22,7 +22,7 @@ from polyproj.sets.recognition import blocks_of
 from polyproj.solvers.diagram.compiling import QUICK, in_whole_numbers
 from polyproj.solvers.diagram.queries import clear_best, with_each_literal
 
-_MOST_CLIQUES, _MOST_STEPS, _CLIQUES_PER_ENTRY = 1000, 100_000, 4
+_MOST_CLIQUES, _MOST_STEPS, _N_SEEDS, _CLIQUES_PER_ENTRY = 1000, 100_000, 16, 4
 _MOST_PROBED = 2**25  # Entries × nodes.
 _LARGEST_VALUE = 2.0**30  # Up to here, a path's sum of small whole multiples is exact.
 _N_ROUNDS, _N_SCORES, _CUTS_PER_ENTRY, _LARGEST_COEFFICIENT = 8, 128, 2, 6
@@ -87,19 +87,26 @@ def _clique_cuts(polytope: Polytope, diagram: Diagram | None) -> Cuts:
         rivals = _rivals_in_outputs(diagram, np.tile(is_binary, 2))
     else:
         rivals = _rivals_in_constraints(system, np.tile(is_binary, 2))
-    cliques = sorted(_maximal_cliques(rivals), key=len, reverse=True)[:_MOST_CLIQUES]
-    chosen = np.zeros((len(cliques), 2 * size))
-    for row, clique in zip(chosen, cliques, strict=True):
-        row[clique] = 1.0
-    normals = chosen[:, :size] - chosen[:, size:]
-    limits = _highest(diagram, normals) if diagram else 1 - chosen[:, size:].sum(axis=1)
-    reach = np.vecdot(normals, argmax_flat(polytope, normals, relax=True))
-    cutting = np.flatnonzero(reach > limits + _CUTS_OFF)
-    if len(cutting) > (most := _CLIQUES_PER_ENTRY * size):  # Each slows the projection.
-        points = _projections(polytope, np.random.default_rng(0))
-        depths = (points @ normals[cutting].T - limits[cutting]).clip(min=0).sum(axis=0)
-        cutting = np.sort(cutting[np.argsort(-depths, kind="stable")[:most]])
-    return sparse.csr_array(normals[cutting]), limits[cutting]
+
+    def as_cuts(cliques: Collection[Sequence[int]]) -> tuple[Floats, Floats]:
+        chosen = np.zeros((len(cliques), 2 * size))
+        for row, clique in zip(chosen, cliques, strict=True):
+            row[list(clique)] = 1.0
+        normals = chosen[:, :size] - chosen[:, size:]
+        return normals, _highest(diagram, normals) if diagram else 1 - chosen[:, size:].sum(axis=1)
+
+    if (
+        len(cliques := list(itertools.islice(_maximal_cliques(rivals), _MOST_CLIQUES)))
+        < _MOST_CLIQUES
+    ):
+        normals, limits = as_cuts(sorted(cliques, key=len, reverse=True))
+        reach = np.vecdot(normals, argmax_flat(polytope, normals, relax=True))
+        if (cutting := reach > limits + _CUTS_OFF).sum() <= _CLIQUES_PER_ENTRY * size:
+            return sparse.csr_array(normals[cutting]), limits[cutting]
+    # Each slows the projection, so of many only those are taken that cut off projections.
+    return _in_rounds(
+        polytope, lambda points: as_cuts(_heavy_cliques(rivals, points)), _CLIQUES_PER_ENTRY * size
+    )
 
 
 def _rivals_in_outputs(diagram: Diagram, is_literal: Bools) -> list[int]:
@@ -148,30 +155,61 @@ def _maximal_cliques(rivals: list[int]) -> Iterator[list[int]]:
             open_, closed = open_ ^ 1 << literal, closed | 1 << literal
 
 
-def _hull_cuts(polytope: Polytope, source: ConvexSet, diagram: Diagram) -> Cuts:
-    """Cut off projections that lie outside the hull.
+def _heavy_cliques(rivals: list[int], points: Floats) -> list[tuple[int, ...]]:
+    """Grow cliques from some fractional literals of each point, the truest literals first."""
+    rng, found = np.random.default_rng(0), set()
+    for values in np.hstack([points, 1 - points]):
+        order = np.argsort(-values, kind="stable").tolist()
+        fractional = np.flatnonzero((values > _CUTS_OFF) & (values < 1 - _CUTS_OFF))
+        for seed in rng.permutation(fractional)[:_N_SEEDS].tolist():
+            clique, open_ = [seed], rivals[seed]
+            for literal in order:
+                if not open_:
+                    break
+                if open_ >> literal & 1:
+                    clique.append(literal)
+                    open_ &= rivals[literal]
+            if len(clique) > 1 and values[clique].sum() > 1 + _CUTS_OFF:
+                found.add(tuple(sorted(clique)))
+    return sorted(found)
 
-    The candidates are roundings of the constraints, and of the ways from some projections to the
-    hull. They are judged on other projections, as a cut that serves only its own is not worth its
-    cost.
-    """
-    rng, hull, size = np.random.default_rng(1), Hull.of(source), polytope.size
-    rows = polytope._linear_system().normalized.matrix[:, :size]
+
+def _hull_cuts(polytope: Polytope, source: ConvexSet, diagram: Diagram) -> Cuts:
+    """Try roundings of the constraints, and of the ways from projections to the hull."""
+    hull, block_of = Hull.of(source), _block_numbers(polytope)
+    rows = polytope._linear_system().normalized.matrix[:, : polytope.size]
     uneven = rows[abs(rows).sum(axis=1) < np.diff(rows.indptr)][:_N_SCORES].toarray()
-    normals, tight, block_of = np.empty((0, size)), polytope, _block_numbers(polytope)
-    for rounds_left in range(_N_ROUNDS, 0, -1):
-        points, judges = _projections(tight, rng), _projections(tight, rng)
-        points = points[(np.abs(points - np.rint(points)) > _CUTS_OFF).any(axis=1)]
+
+    def propose(points: Floats) -> tuple[Floats, Floats]:
         ways = points - project_flat(hull, points, "euclidean").points
         ways *= block_of == block_of[np.abs(ways).argmax(axis=1), None]  # Blocks stay independent.
         trials = _roundings(np.vstack([ways, uneven, -uneven]))
-        depths = (judges @ trials.T - _highest(diagram, trials)) / np.linalg.norm(trials, axis=1)
-        n_wanted = -((len(normals) - _CUTS_PER_ENTRY * size) // rounds_left)
+        return trials, _highest(diagram, trials)
+
+    return _in_rounds(polytope, propose, _CUTS_PER_ENTRY * polytope.size)
+
+
+def _in_rounds(
+    polytope: Polytope, propose: Callable[[Floats], tuple[Floats, Floats]], most: int
+) -> Cuts:
+    """Add the deepest of the cuts that are proposed for fractional projections, and project again.
+
+    They are judged on other projections, as a cut that serves only its own is not worth its cost.
+    """
+    rng, tight = np.random.default_rng(1), polytope
+    normals, limits = np.empty((0, polytope.size)), np.empty(0)
+    for rounds_left in range(_N_ROUNDS, 0, -1):
+        points, judges = _projections(tight, rng), _projections(tight, rng)
+        trials, highest = propose(
+            points[(np.abs(points - np.rint(points)) > _CUTS_OFF).any(axis=1)]
+        )
+        depths = (judges @ trials.T - highest) / np.linalg.norm(trials, axis=1)
+        n_wanted = -((len(normals) - most) // rounds_left)
         if not (chosen := list(itertools.islice(_deepest(depths), n_wanted))):
             break
-        normals = np.vstack([normals, trials[chosen]])
-        tight = _with(polytope, "", (sparse.csr_array(normals), _highest(diagram, normals)))
-    return sparse.csr_array(normals), _highest(diagram, normals)
+        normals, limits = np.vstack([normals, trials[chosen]]), np.append(limits, highest[chosen])
+        tight = _with(polytope, "", (sparse.csr_array(normals), limits))
+    return sparse.csr_array(normals), limits
 
 
 def _projections(polytope: Polytope, rng: np.random.Generator) -> Floats:

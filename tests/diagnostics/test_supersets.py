@@ -53,6 +53,17 @@ def test_cliques_are_found_without_a_diagram():
     assert not pp.contains(tight, fractional).any()
 
 
+def test_of_very_many_cliques_a_few_are_chosen(rng):
+    y = pp.binary(40)  # The paths of a tree with three children at each node, pair by pair.
+    children = y[1:].reshape(13, 3)
+    rules = [y[0] == 1, children <= y[:13, None], children.sum(axis=1) >= y[:13]]
+    paths = pp.Polytope(y, [*rules, children + children[:, [1, 2, 0]] <= 1])
+    tight, scores = pp.tighten(paths), rng.normal(size=(20, 40))
+    assert pp.contains(tight, pp.list_outputs(paths)).all()
+    assert distance_to_hull(tight, paths, scores) < 1e-6 < distance_to_hull(paths, paths, scores)
+    assert tight._linear_system().n_rows <= paths._linear_system().n_rows + 80
+
+
 def test_an_odd_ring_gets_its_cut_and_blocks_stay_apart():
     both = pp.Product(rivals(), rivals(7))
     tight = pp.tighten(both)

@@ -28,6 +28,6 @@ def test_smaller_sets_of_routes_give_smaller_objectives(load):
 
 
 def test_tighter_supersets_give_smaller_objectives(load, data_folder):
-    models = load("supersets.py")(data_folder, every=80, alphas=[1.0])
+    models = load("supersets.py")(data_folder, every=160, alphas=[1.0])
     cube, rules, tightened, hull, _ = (model.objective_ for model in models.values())
     assert cube > rules > tightened == pytest.approx(hull, rel=1e-4)

@@ -136,6 +136,8 @@ def _restart(corral: Corral, count: int, moves: Floats, spare: Floats) -> int:
     if count == 0:
         return 0
     for i in range(1, count):
+        for at in range(corral.lengths[i]):
+            corral.steps[i, at] = corral.values[i, at] - corral.base[corral.entries[i, at]]
         set_gain(corral, i)
         extend(corral, i, moves, spare)
     _place(corral, count)

@@ -134,11 +134,10 @@ class Search:
         counts[:], widths[:] = start.counts, start.widths
         self._make_room(int(counts.max()), width := start.entries.shape[1])
         own, used = self.corrals, self._used()
-        owners = np.nonzero(used)[0][:, None]
         own.base[:], own.weights[used], own.lengths[used] = start.base, start.weights, start.lengths
         own.entries[used, :width], own.values[used, :width] = start.entries, start.values
-        own.steps[used, :width] = start.values - start.base[owners, start.entries]
         if zeroed.any():
+            owners = np.nonzero(used)[0][:, None]
             clashes = zeroed[owners, start.entries] & (np.arange(width) < start.lengths[:, None])
             counts[owners[clashes.any(axis=1)]] = 0
             counts[(zeroed & (start.base != 0)).any(axis=1)] = 0
