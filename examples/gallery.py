@@ -6,9 +6,10 @@ import os
 from contextlib import redirect_stdout
 from importlib import import_module
 from pathlib import Path
+from string import ascii_lowercase
 
 import numpy as np
-from datasets import load_hierarchy, parent
+from datasets import load_chunks, load_hierarchy, load_treebank, load_words, parent
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from pictures import save_small
@@ -34,6 +35,13 @@ def draw_tree(ax, nodes: list[str], marginals: np.ndarray, truth: np.ndarray, ti
     ax.scatter(*places[truth == 1].T, 150, facecolors="none", edgecolors="C1", linewidths=1.5)
     ax.set(title=title, ymargin=0.15)
     ax.axis("off")
+
+
+def draw_table(ax, table: np.ndarray, rows: list[str], columns: list[str]) -> None:
+    """Draw probabilities under names that may repeat, as words do."""
+    plot.marginals(pp.UnitCube(table.shape), table, ax=ax)
+    ax.set_yticks(range(len(rows)), rows)
+    ax.set_xticks(range(len(columns)), columns, rotation=45, ha="right", rotation_mode="anchor")
 
 
 def hierarchy(figure, example, folder):
@@ -101,6 +109,56 @@ def surrogates(figure, example, folder):
     ax.invert_yaxis()
 
 
+def handwriting(figure, _example, folder):
+    words = load_words(folder)
+    X, y, _ = zip(*(word for word in words if word.fold == 1), strict=True)
+    tagger = pp.SequenceTagger(alpha=0.01).fit(X, y)
+    words = [word for word in words if word.fold != 1][::900][:6]
+    predictions = tagger.predict([word.pixels for word in words])
+    for ax, word, read in zip(figure.subplots(2, 3).flat, words, predictions, strict=True):
+        ax.imshow(np.hstack(word.pixels.reshape(-1, 16, 8)), cmap="Greys")
+        for at, (letter, true) in enumerate(zip(read, word.letters, strict=True)):
+            color = "black" if letter == true else "C3"
+            ax.text(8 * at + 3.5, 17, ascii_lowercase[letter], color=color, ha="center", va="top")
+        ax.set_xlim(-1, 95)  # One scale for all words.
+        ax.axis("off")
+
+
+def chunking(figure, example, folder):
+    train, ax = load_chunks(folder, "train")[::10], figure.subplots()
+    X, y = list(map(example.features, train)), [[token[2] for token in own] for own in train]
+    tagger = pp.SequenceTagger("BIO", alpha=0.003).fit(X, y)
+    sentence = next(own for own in load_chunks(folder, "test") if len(own) == 12)
+    (marginals,) = tagger.predict_marginals([example.features(sentence)])
+    used = marginals.max(axis=0) > 0.005
+    axes = tagger.classes_[used].tolist(), [token[0] for token in sentence]
+    draw_table(ax, marginals.T[used], *axes)
+
+
+def parsing(figure, example, folder):
+    sentences, numbers, ax = load_treebank(folder), {}, figure.subplots()
+    shown = [*sentences[1::5], next(own for own in sentences[::5] if len(own) == 10)]
+    X = [example.arc_features(sentence, numbers) for sentence in shown]
+    trees = [pp.Arborescence(len(sentence), single_root=True) for sentence in shown]
+    Y = [tree.from_heads([w[2] for w in own]) for tree, own in zip(trees, shown, strict=True)]
+    parser = pp.PartsPredictor(alpha=0.1, tol=1e-3).fit(X[:-1], Y[:-1], sets=trees[:-1])
+    words = [word[0] for word in shown[-1]]
+    draw_table(ax, parser.predict_marginals(X[-1:], sets=trees[-1:])[0], words, words)
+    ax.scatter(*np.nonzero(Y[-1].T), 520, facecolors="none", edgecolors="C1", linewidths=1.5)
+    ax.set(xlabel="word", ylabel="its head (itself for the root)")
+
+
+def gene_functions(figure, example, folder):
+    X, Y, X_test, Y_test, functions, _ = example.load(folder, "FUN", every=1)
+    model = pp.StructuredPredictor(functions, geometry="logistic", alpha=0.1, tol=1e-4).fit(X, Y)
+    branch = [at for at, name in enumerate(functions.names) if name.split("/")[0] == "10"]
+    gene = np.argmax(Y_test[:, branch].sum(axis=1) >= 3)
+    marginals = model.predict_marginals(X_test)[gene, branch]
+    names, shades = [functions.names[at] for at in branch], np.sqrt(marginals / marginals.max())
+    title = "One branch of FunCat, for one test gene"
+    draw_tree(figure.subplots(), names, shades, Y_test[gene, branch], title)
+
+
 def sort_digits(figure, example, _folder):
     network, groups = example.main()
     rankings, scores, images = pp.Birkhoff(example.GROUP), network(groups[:3]), groups[:3].numpy()
@@ -109,8 +167,7 @@ def sort_digits(figure, example, _folder):
     for ax, (title, pixels) in zip(figure.subplots(1, 2), shown.items(), strict=True):
         framed = np.pad(pixels.reshape(3, -1, 8, 8), [(0, 0), (0, 0), (1, 1), (1, 1)])
         ax.imshow(np.vstack([np.hstack(group) for group in framed]), cmap="Greys")
-        ax.set_title(title)
-        ax.axis("off")
+        ax.set(title=title, xticks=[], yticks=[])
 
 
 def demand(figure, example, _folder):
@@ -135,11 +192,15 @@ SIZES = {
     fair_ranking: (9, 3.6),
     no_majority: (9, 3.4),
     surrogates: (7, 3.4),
+    handwriting: (10, 2.0),
+    chunking: (8, 3.6),
+    parsing: (7.5, 5.4),
+    gene_functions: (9, 2.8),
     sort_digits: (8, 2.8),
     demand: (7, 3.4),
     own_set: (5.5, 4),
 }
-NEED_DATA = {hierarchy, label_budget, surrogates}
+NEED_DATA = {chunking, gene_functions, handwriting, hierarchy, label_budget, parsing, surrogates}
 
 
 def main() -> None:
@@ -156,9 +217,10 @@ def main() -> None:
         name, figure = draw.__name__, Figure(SIZES[draw], layout="constrained")
         with redirect_stdout(io.StringIO()) as printed:
             draw(figure, import_module(name), arguments.data)
-        (RESULTS / f"{name}.txt").write_text(printed.getvalue().strip("\n") + "\n", "utf-8")
+        if text := printed.getvalue().strip("\n"):  # Long, timed examples are only drawn.
+            (RESULTS / f"{name}.txt").write_text(text + "\n", "utf-8")
         save_small(figure, RESULTS / f"{name}.png")
-        print(f"{name}\n{printed.getvalue()}", flush=True)
+        print(f"{name}\n{text}\n", flush=True)
 
 
 if __name__ == "__main__":

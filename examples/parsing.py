@@ -64,10 +64,12 @@ def one_head_each(n_words: int) -> pp.Polytope:
 def main(folder: Path, tune: bool = False, every: int = 1) -> dict[str, float]:
     sentences, numbers = load_treebank(folder)[::every], {}
     heads = [[word[2] for word in sentence] for sentence in sentences]
+    # --8<-- [start:data]
     X = [arc_features(sentence, numbers) for sentence in sentences]
     trees = [pp.Arborescence(len(own), single_root=True) for own in heads]
     columns = {n: one_head_each(n) for n in set(map(len, heads))}
     Y = [tree.from_heads(own) for tree, own in zip(trees, heads, strict=True)]
+    # --8<-- [end:data]
 
     def train(items: list) -> list:
         return [item for at, item in enumerate(items) if at % 5]
@@ -80,7 +82,9 @@ def main(folder: Path, tune: bool = False, every: int = 1) -> dict[str, float]:
     print("loss                 alpha   right heads   steps   CPU seconds")
     shares = {}
     for name, (surrogate, sets) in losses.items():
+        # --8<-- [start:model]
         model = pp.PartsPredictor(surrogate=surrogate, alpha=ALPHAS[name], tol=1e-3, n_jobs=1)
+        # --8<-- [end:model]
         model.fit(X[:1], Y[:1], sets=sets[:1])  # Keeps compilation out of the timing.
         if tune:
             model.set_params(alpha="cv", cv=HELD_OUT)
