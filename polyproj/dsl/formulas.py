@@ -53,7 +53,8 @@ class Test:
         at_zero, at_one = (
             is_within(at, 1.0, self.lower, self.upper).astype(float) for at in (0, 1)
         )
-        return self.value * (at_one - at_zero) + of_numbers(at_zero)
+        literal: Expression = self.value * (at_one - at_zero) + of_numbers(at_zero)
+        return literal
 
     @cached_property
     def key(self) -> int:

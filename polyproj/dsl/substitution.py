@@ -63,8 +63,8 @@ class Substitution:
             side = np.broadcast_to(limit, (len(values), len(limit)))
             if (is_set := np.isfinite(limit[self.moved])).any():
                 side, rows = side.copy(), self.moved[is_set]
-                side[:, rows] += (outwards * room - shift)[:, is_set]
-                self._refuse_impossible(~(outwards * side[:, rows] > -np.inf), rows)
+                side[:, rows] = moved = limit[rows] + (outwards * room - shift)[:, is_set]
+                self._refuse_impossible(~(outwards * moved > -np.inf), rows)
             sides.append(side)
         bounds = (bound[~self._is_known] for bound in (system.lower, system.upper))
         return Limits(*(np.broadcast_to(x, (len(values), len(x))) for x in bounds), *sides)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -37,11 +36,9 @@ def read_cnf(lines: list[str], variables: list[str] | None) -> ConvexSet:
     literals = np.array([literal for clause in clauses for literal in clause], dtype=np.int64)
     # A clause holds if its plain variables, and one minus each negated one, add up to 1 or more.
     matrix = sparse.csr_array((np.sign(literals), (rows, abs(literals) - 1)), (n_clauses, size))
-    limits: Any = (
-        1.0 - np.bincount(rows[literals < 0], minlength=n_clauses),
-        np.full(n_clauses, np.inf),
-    )
-    columns: Any = np.zeros(size), np.ones(size), np.ones(size, dtype=bool)
+    least = 1.0 - np.bincount(rows[literals < 0], minlength=n_clauses)
+    limits = least.astype(np.float64), np.full(n_clauses, np.inf)
+    columns = np.zeros(size), np.ones(size), np.ones(size, dtype=bool)
     names = [str(number) for number in range(1, size + 1)]
     table = Table(matrix, *limits, *columns, [""] * n_clauses, names)
     return table.to_polytope(None, variables, is_named=False)

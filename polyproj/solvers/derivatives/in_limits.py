@@ -83,8 +83,8 @@ def differentiate(
     tight = sparse.diags_array(scales, shape=(len(rows),) * 2) @ tight
 
     is_own = np.tile(np.arange(width) < system.size, n)
-    exact = sparse.block_array([[sparse.diags_array(1.0 * is_own), tight.T], [tight, None]])
-    shift = sparse.diags_array(_SHIFT * np.concatenate([~is_own, -np.ones(len(rows))]))
+    exact = sparse.block_array([[sparse.diags_array(is_own.astype(float)), tight.T], [tight, None]])
+    shift = sparse.diags_array(np.concatenate([_SHIFT * ~is_own, np.full(len(rows), -_SHIFT)]))
     factor = splu(sparse.csc_array(exact + shift), "MMD_AT_PLUS_A", diag_pivot_thresh=0.01)
     sides = np.zeros((exact.shape[0], 2))
     sides[n * width :, 0] = scales * changes[examples, rows]
