@@ -220,3 +220,26 @@ def test_a_decorated_function_gives_its_set(tmp_path):
     path = tmp_path / "cached.py"
     path.write_text("import functools, polyproj as pp\nf = functools.cache(lambda: pp.Simplex(4))")
     assert find_set(f"{path}:f").shape == (4,)
+
+
+KERNELS_LEFT = """
+import importlib, pkgutil
+from numba.extending import is_jitted
+import polyproj.kernels
+from polyproj.cli import main
+
+assert main(["compile", "--json"]) == 0
+for found in pkgutil.walk_packages(polyproj.kernels.__path__, "polyproj.kernels."):
+    for name, each in vars(importlib.import_module(found.name)).items():
+        is_kernel = is_jitted(each) and each.targetoptions.get("nogil")
+        # Those that allocate for other kernels are compiled into them.
+        if is_kernel and not each.signatures and not name.startswith(("_", "new_")):
+            print(found.name, name)
+"""
+
+
+def test_compile_runs_every_kernel():
+    report = subprocess.check_output([sys.executable, "-c", KERNELS_LEFT], text=True)
+    facts, end = json.JSONDecoder().raw_decode(report)
+    assert set(NAMES) < set(facts["seconds"])
+    assert report[end:].split() == []

@@ -40,16 +40,28 @@ def run(_: argparse.Namespace, say: Say) -> dict[str, Any]:
 def _exercises() -> Iterator[tuple[str, Callable[[], None]]]:
     yield "declared sets", _use_declared_sets
     for name in NAMES:
-        yield name, partial(_use, small_set(name))
+        yield name, partial(_use_named_sets, name)
     yield "training", _train
 
 
 def _use_declared_sets() -> None:
-    """Take sets whose outputs are listed, are paths of a diagram, and need the simplex method."""
+    """Take sets whose outputs are listed, are paths of a diagram, and need the simplex method.
+
+    The last has auxiliary variables.
+    """
     for y in (pp.binary(6), pp.binary(60), pp.real(6, 0, 1)):
         declared = pp.Polytope(y, [y[:-1] + y[1:] <= 1, y.sum() <= y.size // 3])
         _use(declared)
         _use(pp.Hull.of(declared))
+    y = pp.binary(4)
+    _use(pp.Polytope(y, [y[:2] + y[2:] >= 2 * pp.binary(2)]))
+
+
+def _use_named_sets(name: str) -> None:
+    sets = [small_set(name, size) for size in (4, 5)]
+    _use(sets[0])
+    with suppress(pp.InputError, pp.UnboundedError):
+        pp.argmax(sets, [np.ones(each.shape) for each in sets])
 
 
 def _use(convex_set: "pp.ConvexSet") -> None:
@@ -72,3 +84,8 @@ def _differentiate(convex_set: "pp.ConvexSet", scores: Any, geometry: Any) -> No
 def _train() -> None:
     X = np.random.default_rng(0).normal(size=(20, 2))
     pp.StructuredPredictor(pp.UnitCube(2), surrogate="hinge", tol=0.5).fit(X, X > 0)
+    pp.PartsPredictor(pp.UnitCube(2), surrogate="hinge", tol=0.5).fit(X[:, :, None], X > 0)
+    tags = (X > 0).astype(int).reshape(10, 4)
+    for surrogate in ("projection", "crf"):
+        tagger = pp.SequenceTagger(surrogate=surrogate, tol=0.5)
+        tagger.fit(list(X.reshape(10, 4, 1)), list(tags)).predict([np.ones((4, 1))])

@@ -40,10 +40,13 @@ def named_set(name: str, text: str) -> "ConvexSet":
         raise InputError(f"cannot read '{name}:{text}': write {form_of(name)}") from None
 
 
-def small_set(name: str) -> "ConvexSet":
-    """Build some small set of this name."""
+def small_set(name: str, size: int) -> "ConvexSet":
+    """Build a set of this name, with `size` for each of its sizes."""
     required = [each.name for each in _parameters(name) if each.default is each.empty]
-    return named_set(name, "0,1,0,2" if required == ["edges"] else ",".join("4" * len(required)))
+    star = [node for leaf in range(1, size) for node in (0, leaf)]
+    return named_set(
+        name, ",".join(map(str, star if required == ["edges"] else [size] * len(required)))
+    )
 
 
 def _type(name: str) -> type:
