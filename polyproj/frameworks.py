@@ -24,6 +24,7 @@ from polyproj.sets.base import ConvexSet
 from polyproj.sets.batch import SetBatch, SetFamily, SetList, Sets
 from polyproj.sets.given import GivenSets
 from polyproj.sets.list_input import require_one_each
+from polyproj.sets.product import Product
 from polyproj.solvers.derivatives.projected import Projected
 
 Array = NDArray[Any]
@@ -87,12 +88,14 @@ def given_of(convex_set: Any) -> GivenSets | None:
 
 
 def values_in(convex_set: Any) -> list[Any]:
-    """Return the arrays that `given` was called with: for a set, a batch or the sets of a list."""
+    """Return the arrays that `given` was called with: for a set, or for those that it holds."""
     if isinstance(convex_set, SetFamily):
         return [*convex_set.source.values.values()]
-    sets = convex_set if isinstance(convex_set, SetList) else [convex_set]
-    sources = (getattr(each, "_given", None) for each in sets)
-    return [value for each in sources if each is not None for value in each.values.values()]
+    if (given := given_of(convex_set)) is not None:
+        return [*given.values.values()]
+    sets = convex_set.sets if isinstance(convex_set, Product) else convex_set
+    members = sets if isinstance(sets, SetList | tuple) else ()
+    return [value for each in members if each._holds_tensors for value in values_in(each)]
 
 
 @dataclass(frozen=True)

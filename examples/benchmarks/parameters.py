@@ -40,8 +40,8 @@ def measure(declared, limits, scores, seconds):
         lambda: pp.project(shared, scores, method="polyhedral"),
         lambda: pp.project(declared.given(limit=limits), scores, method="polyhedral"),
     ]
-    for sets in (shared, declared.given(limit=limits[:32])):
-        pp.project(sets, scores[:32], method="polyhedral")
+    for call in calls:  # A rare example may be the first to need a kernel.
+        call()
     return [best_time(call, seconds)[0] for call in calls]
 
 

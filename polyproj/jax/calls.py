@@ -36,7 +36,7 @@ def traced(sets: Any) -> GivenSets | None:
     if not any(isinstance(each, jax.core.Tracer) for each in values_in(sets)):
         return None
     if (given := given_of(sets)) is None:
-        raise InputError("a list of sets cannot have traced values: pass what given returns")
+        raise InputError("a list or a Product of sets cannot have traced values: call given last")
     return given
 
 

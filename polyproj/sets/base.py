@@ -75,6 +75,7 @@ class ConvexSet:
 
     shape: tuple[int, ...]
     _stated_traits = Traits()
+    _holds_tensors = False  # Whether `given` got values that PyTorch or JAX may be following.
     _only_projects = False  # Whether it has no outputs, whatever its constraints are.
     _names_shape_it = False  # Whether a named set with other names may be another set.
     _encoding: str | None = None  # What its outputs stand for, where that saves proving it.

@@ -161,8 +161,7 @@ class Polytope(ConvexSet):
         >>> rankings = pp.Birkhoff(["a", "b", "c"])
         >>> fewer = rankings.subject_to({"c is not first": rankings.variable[0, "c"] == 0})
         """
-        given = self._given
-        if given is None or not any(map(is_framework_array, given.values.values())):
+        if (given := self._given) is None or not self._holds_tensors:
             return Polytope._of(self._declaration.extended(constraints))._within(self._base)
         # The values stay tensors, so that they keep their gradients.
         narrowed: Polytope = given.template.subject_to(constraints).given(**given.values)
@@ -214,6 +213,7 @@ class Polytope(ConvexSet):
         polytope = Polytope.__new__(Polytope)
         ConvexSet.__init__(polytope, self.shape)
         polytope._given = given
+        polytope._holds_tensors = any(map(is_framework_array, given.values.values()))
         return polytope._within(self._base)
 
     @cached_property

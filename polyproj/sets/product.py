@@ -37,6 +37,7 @@ class Product(ConvexSet):
             raise InputError("a Product needs at least one set")
         self.sets = tuple(check_is_set(each, "each argument of Product(*sets)") for each in sets)
         super().__init__(sum(each.size for each in sets))
+        self._holds_tensors = any(each._holds_tensors for each in self.sets)
         self._key = new_key()  # Drawn now, so that every copy builds the same variable.
 
     @cached_property

@@ -51,7 +51,7 @@ def project(
     tensor([ 0.5000, -0.5000,  0.0000])
     """
     options = geometry, method, tol, solver, n_jobs
-    if isinstance(convex_set, ConvexSet) and getattr(convex_set, "_given", None) is None:
+    if isinstance(convex_set, ConvexSet) and not convex_set._holds_tensors:
         return _project(convex_set, scores, options)
     return _project_on_list(convex_set, scores, options)
 

@@ -360,6 +360,10 @@ def test_more_constraints_keep_the_gradient_in_the_values():
 def test_values_never_lose_their_gradient_silently(rng):
     scores, total, most = map(leaf, scores_and_values(rng))
     batch = with_parameters("plain").given(total=total, most=most)
-    for call in (lambda: ppt.ProjectionLoss(batch), lambda: ppt.project(list(batch), scores)):
+    for call in (
+        lambda: ppt.ProjectionLoss(batch),
+        lambda: ppt.project(list(batch), scores),
+        lambda: ppt.project(pp.Product(batch[0]), scores[0].ravel()),
+    ):
         with pytest.raises(pp.InputError, match="detach the values"):
             call()
