@@ -59,7 +59,7 @@ def tighten(convex_set: ConvexSet, /) -> Polytope:
     if not isinstance(check_is_set(convex_set), Polytope | Product):
         raise InputError(f"tighten adds to a Polytope's constraints, and {convex_set!r} has none")
     require_outputs(convex_set)
-    tight: Polytope = convex_set.subject_to([])  # type: ignore[attr-defined]
+    tight: Polytope = convex_set.subject_to([])
     if is_proved_exact(convex_set):
         return tight
     diagram = diagram_of(convex_set, QUICK) if convex_set.traits.integer else None

@@ -1,3 +1,4 @@
+import functools
 import itertools
 import json
 import pickle
@@ -72,11 +73,12 @@ VERDICTS = {
     "empty": (sets.empty(), "not applicable"),
     "empty factor": (pp.Product(sets.Ball(2), sets.empty()), "not applicable"),
 }
+report_on = functools.cache(pp.explain)
 
 
 @pytest.mark.parametrize(("convex_set", "verdict"), VERDICTS.values(), ids=VERDICTS)
 def test_every_kind_of_set_gets_its_verdict_as_plain_data(convex_set, verdict):
-    report = pp.explain(convex_set)
+    report = report_on(convex_set)
     assert report.relaxation == verdict
     assert (report.fractional_vertex is not None) == (verdict == "not exact")
     assert json.loads(json.dumps(report.to_dict(), allow_nan=False)) == report.to_dict()
@@ -140,7 +142,7 @@ def test_a_vertex_that_needs_fractional_auxiliaries_is_outside_the_hull():
 @pytest.mark.parametrize("geometry", ["euclidean", "kl"])
 @pytest.mark.parametrize("convex_set", [case[0] for case in VERDICTS.values()], ids=VERDICTS)
 def test_the_named_method_is_the_one_that_project_takes(convex_set, geometry):
-    method = pp.explain(convex_set).projection[geometry].method
+    method = report_on(convex_set).projection[geometry].method
     scores = np.full(convex_set.shape, 0.1)
     if method is None:
         with pytest.raises(pp.InputError):

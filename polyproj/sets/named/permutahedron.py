@@ -178,11 +178,12 @@ def _top_k(hull: Permutahedron, scores: Floats, k: int) -> Floats:
     order = free[np.argsort(-scores[free], kind="stable")]
     gaps = (-np.diff(in_range(scores[order]))).tolist()
     best = tuple(sorted(np.delete(hull.weights, zeros[:n_masked]).tolist(), reverse=True))
-    found, waiting = {}, [(0.0, best)]
+    found: dict[tuple[float, ...], None] = {}  # An ordered set.
+    waiting = [(0.0, best)]
     while waiting and len(found) < k:
         loss, weights = heapq.heappop(waiting)
         if weights not in found:
-            found[weights] = loss
+            found[weights] = None
             for at, (high, low) in enumerate(itertools.pairwise(weights)):
                 if high > low:
                     swapped = (*weights[:at], low, high, *weights[at + 2 :])
