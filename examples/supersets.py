@@ -26,7 +26,7 @@ def exact_match(model, X, Y) -> float:
     return (model.predict(X) == Y).all(axis=1).mean()
 
 
-def main(folder: Path, every: int = 10, alphas=(1e-1, 3e-2, 1e-2)) -> dict:
+def main(folder: Path, every: int = 20, alphas=(0.3, 0.1, 0.03)) -> dict:
     data = load_hierarchy(folder, "ImCLEF07A")
     X, Y = data.X_train[::every], data.Y_train[::every]
     scaler = StandardScaler().fit(X)
