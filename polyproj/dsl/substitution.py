@@ -54,7 +54,9 @@ class Substitution:
         """Return the limits of each example. Those that all share are not copied."""
         system = self._open.system
         exact, errors = self._columns(values, is_single)
-        known = np.clip(np.where(self._is_floored, rounded_down(exact), exact), *self._bounds)
+        known = exact
+        if self._is_clipped.any():
+            known = np.clip(np.where(self._is_floored, rounded_down(exact), exact), *self._bounds)
         shift = known @ self._shifts.T
         growth = sum_growth(np.diff(self._matrix.indptr)[self.moved])
         room = errors @ abs(self._shifts).T * growth if is_single else 0.0
@@ -62,7 +64,8 @@ class Substitution:
         for limit, outwards in ((system.row_lower, -1), (system.row_upper, 1)):
             side = np.broadcast_to(limit, (len(values), len(limit)))
             if (is_set := np.isfinite(limit[self.moved])).any():
-                side, rows = side.copy(), self.moved[is_set]
+                # Each constraint's limits lie together, which is how presolving reads them.
+                side, rows = side.copy(order="F"), self.moved[is_set]
                 side[:, rows] = moved = limit[rows] + (outwards * room - shift)[:, is_set]
                 self._refuse_impossible(~(outwards * moved > -np.inf), rows)
             sides.append(side)
@@ -119,7 +122,8 @@ class Substitution:
         return np.asarray(~self._is_floored & (lower < exact) & (exact < upper))
 
     def _refuse_impossible(self, is_impossible: Bools, rows: Ints) -> None:
-        for example, at in np.argwhere(is_impossible)[:1].tolist():
+        if is_impossible.any():
+            example, at = np.argwhere(is_impossible)[0].tolist()
             raise InputError(
                 f"with these values, no number can meet {self._open.labels.row(int(rows[at]))}: "
                 "an infinity may only stand for a limit that is absent",
