@@ -38,9 +38,9 @@ def read_cnf(lines: list[str], variables: list[str] | None) -> ConvexSet:
     matrix = sparse.csr_array((np.sign(literals), (rows, abs(literals) - 1)), (n_clauses, size))
     least = 1.0 - np.bincount(rows[literals < 0], minlength=n_clauses)
     limits = least.astype(np.float64), np.full(n_clauses, np.inf)
-    columns = np.zeros(size), np.ones(size), np.ones(size, dtype=bool)
+    bounds, integer = (np.zeros(size), np.ones(size)), np.ones(size, dtype=bool)
     names = [str(number) for number in range(1, size + 1)]
-    table = Table(matrix, *limits, *columns, [""] * n_clauses, names)
+    table = Table(matrix, *limits, *bounds, integer, [""] * n_clauses, names)
     return table.to_polytope(None, variables, is_named=False)
 
 
