@@ -107,11 +107,19 @@ class Product(ConvexSet):
         >>> pp.Product(animal, place).subject_to(rule).shape
         (4,)
         """
-        return self._as_polytope.subject_to(constraints)
+        return self._flattened().subject_to(constraints)
 
     def given(self, /, **values: Any) -> Any:
         """Give the parameters of a product of polytopes their values; see `Polytope.given`."""
-        return self._as_polytope.given(**values)
+        return self._flattened().given(**values)
+
+    def _flattened(self) -> Polytope:
+        if self._holds_tensors:
+            raise InputError(
+                "a factor was given tensors, whose gradients would be lost here: give all values "
+                "last, as in Product(a, b).subject_to(rules).given(...), or give NumPy arrays"
+            )
+        return self._as_polytope
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({preview(self.sets)[1:-1]})"

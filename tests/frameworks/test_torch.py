@@ -367,3 +367,5 @@ def test_values_never_lose_their_gradient_silently(rng):
     ):
         with pytest.raises(pp.InputError, match="detach the values"):
             call()
+    with pytest.raises(pp.InputError, match="give all values last"):
+        pp.Product(batch[0]).subject_to([])
