@@ -64,7 +64,11 @@ nav:
           - costs.md
           - frameworks.md
           - dask.md
-      # - Tasks:
+      - Tasks:
+          - tagging.md
+          - parts.md
+          - matching.md
+          - hierarchies.md
 
   - Cookbook:
       - cookbook/logic.md

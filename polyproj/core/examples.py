@@ -62,4 +62,5 @@ def by_label(labels: Ints) -> list[Ints]:
 
 def ranges(starts: Ints, lengths: Ints) -> Ints:
     """Return the numbers from each start on, as many as its length, end to end."""
-    return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
+    shifts: Ints = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+    return shifts + np.arange(len(shifts))

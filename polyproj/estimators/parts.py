@@ -179,7 +179,7 @@ class PartsPredictor(TrainedModel):
         if fitting and not examples:
             raise InputError("X holds no example: give at least one")
         own_sets = self._read_sets(sets, len(examples))
-        inputs = read_arrays(examples, vars(self), fitting=fitting)
+        inputs = read_arrays(examples, self.__dict__, fitting=fitting)
         for shape, alike in _examples_by_shape(own_sets, len(examples)).items():
             for number in alike.tolist():
                 given = np.shape(examples[number])

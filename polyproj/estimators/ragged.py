@@ -4,7 +4,7 @@ import itertools
 import math
 from array import array
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from numbers import Real
 from typing import Any
 
@@ -29,7 +29,7 @@ def read_examples(values: Any, name: str) -> list[Any]:
         raise InputTypeError(
             f"{name} must be a list with an item for each example, not {type(values).__name__}"
         )
-    return list(values)
+    return [list(each) if isinstance(each, Iterator) else each for each in values]
 
 
 def read_arrays(examples: list[Any], model: dict[str, Any], *, fitting: bool) -> Parts:
@@ -101,6 +101,7 @@ def read_named(sentences: list[Any], model: dict[str, Any], *, fitting: bool) ->
     columns, values, ends, lengths = array("q"), array("d"), array("q", [0]), []
     for number, sentence in enumerate(sentences):
         names: list[str] = []
+        n_before = len(ends)
         for token in [None] if isinstance(sentence, str | Mapping) else sentence:
             _add_features(token, names, values, number)
             ends.append(len(values))
@@ -110,7 +111,7 @@ def read_named(sentences: list[Any], model: dict[str, Any], *, fitting: bool) ->
             columns.extend(map(vocabulary.__getitem__, names))
         else:
             columns.extend(map(vocabulary.get, names, itertools.repeat(-1)))
-        lengths.append(len(ends) - 1)
+        lengths.append(len(ends) - n_before)
     if fitting:
         model.pop("feature_names_in_", None)
         model["vocabulary_"] = {str(name): column for name, column in vocabulary.items()}
@@ -119,7 +120,7 @@ def read_named(sentences: list[Any], model: dict[str, Any], *, fitting: bool) ->
     bounds = np.append(0, np.cumsum(is_known))[np.asarray(ends)]
     entries = np.asarray(values)[is_known], np.asarray(columns)[is_known], bounds
     matrix = sparse.csr_array(entries, shape=(len(bounds) - 1, len(vocabulary)))
-    return _finite(Parts(matrix, np.diff(np.array([0, *lengths], np.int64))))
+    return _finite(Parts(matrix, np.array(lengths, np.int64)))
 
 
 def _add_features(token: Any, names: list[str], values: Any, row: int, prefix: str = "") -> None:

@@ -285,8 +285,9 @@ def surrogate_loss(
         if isinstance(target_loss := margin(), PerExampleLoss):
             return HingeLoss(sets, target_loss)
         return HingeLoss(sets[0], target_loss)._on(sets)  # Every example has the same.
-    kind = {"compositional": CompositionalLoss, "crf": CRFLoss, "perceptron": PerceptronLoss}[name]
-    return kind(sets)
+    if name == "compositional":
+        return CompositionalLoss(sets)
+    return CRFLoss(sets) if name == "crf" else PerceptronLoss(sets)
 
 
 def decodes_by_argmax(decoding: str, surrogate: str) -> bool:

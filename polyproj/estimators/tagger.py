@@ -115,7 +115,7 @@ class SequenceTagger(TrainedModel):
         """Return the probability of each of `classes_`: an array (length, n_tags) a sentence."""
         inputs = self._read_inputs(X, fitting=False)
         with thread_limit(self.n_jobs):
-            scores = emissions_of(inputs, vars(self)), self.transitions_
+            scores = emissions_of(inputs, self.__dict__), self.transitions_
             return inputs.split(self._loss().marginals(*scores, inputs.lengths))
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
@@ -146,11 +146,11 @@ class SequenceTagger(TrainedModel):
                 "describe the tokens as in training"
             )
         read = read_arrays if self.vocabulary_ is None else read_named
-        return read(sentences, vars(self), fitting=fitting)
+        return read(sentences, self.__dict__, fitting=fitting)
 
     def _labels(self, inputs: Parts) -> Ints:
         self._check_parameters()
-        loss, scores = self._loss(), (emissions_of(inputs, vars(self)), self.transitions_)
+        loss, scores = self._loss(), (emissions_of(inputs, self.__dict__), self.transitions_)
         with thread_limit(self.n_jobs):
             if self.decoding == "calibrated" or (self.decoding == "auto" and self.scheme is None):
                 scores = loss.marginals(*scores, inputs.lengths), np.zeros_like(self.transitions_)
@@ -185,10 +185,10 @@ def _read_tags(y: list[Any], lengths: Ints) -> list[Any]:
     """Return the tags of all tokens, with None for those that are missing."""
     if len(y) != len(lengths):
         raise InputError(f"X has {len(lengths)} sentences, but y has {len(y)}")
-    tags = []
+    tags: list[Any] = []
     for number, (own, length) in enumerate(zip(y, lengths.tolist(), strict=True)):
         own = readable(own) if hasattr(own, "detach") else own
-        if isinstance(own, str) or not np.iterable(own) or len(own) != length:
+        if isinstance(own, str) or not hasattr(own, "__len__") or len(own) != length:
             raise InputError(
                 f"this sentence has {length} tokens, so y needs a list of {length} tags for it",
                 row=number,

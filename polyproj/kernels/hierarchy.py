@@ -12,7 +12,7 @@ import numpy as np
 
 from polyproj.core.arrays import Floats, Ints
 from polyproj.kernels.jit import inlined, kernel, routine
-from polyproj.kernels.vectors import copy, fill
+from polyproj.kernels.vectors import copy, fill, larger
 
 _NONE = -1
 _ROUNDING = 4e-16
@@ -39,10 +39,10 @@ def fit(scores: Floats, levels: Floats, edges: Ints, floor: float, ceiling: floa
     `edges` holds (parent, child) pairs, each after all those that lead to its parent.
     """
     size = scores.shape[1]
-    places, sums = np.empty((4, size), np.int64), np.empty((2, size))
-    next_end = np.empty(edges.size, np.int64)
+    places, sums = np.empty((4, size + 1), np.int64), np.empty((2, size))
+    next_end, live = np.empty(edges.size, np.int64), np.empty((len(edges), 2), np.int64)
     forest = _Forest(
-        edges.reshape(-1), places[0], next_end, places[1], places[2], places[3], sums[0], sums[1]
+        live.reshape(-1), places[0], next_end, places[1], places[2], places[3], sums[0], sums[1]
     )
     for example in range(len(scores)):
         own, fitted = scores[example], levels[example]
@@ -54,8 +54,22 @@ def fit(scores: Floats, levels: Floats, edges: Ints, floor: float, ceiling: floa
         for e in range(len(edges) if n_masked else 0):
             if fitted[edges[e, 0]] == -np.inf:
                 fitted[edges[e, 1]] = -np.inf
-        if not _pool(own, fitted, edges, forest, floor, ceiling):
+        n_live = _list_live(fitted, edges, floor, sums[0], live)
+        if not _pool(own, fitted, live[:n_live], forest, floor, ceiling):
             fill(fitted, np.nan)
+
+
+@routine
+def _list_live(levels: Floats, edges: Ints, floor: float, highest: Floats, live: Ints) -> int:
+    """List, from the bottom up, the edges under which some score exceeds the floor."""
+    copy(levels, highest)
+    n_live = 0
+    for e in range(len(edges) - 1, -1, -1):
+        parent, child = np.uint64(edges[e, 0]), np.uint64(edges[e, 1])
+        highest[parent] = larger(highest[parent], highest[child])
+        live[np.uint64(n_live), 0], live[np.uint64(n_live), 1] = parent, child
+        n_live += highest[child] > floor
+    return n_live
 
 
 @routine
@@ -65,14 +79,22 @@ def _pool(
     work_left, is_settled = max(_WORK_PER_ITEM * (len(levels) + len(edges)), _LEAST_WORK), False
     while not is_settled:
         is_settled = True
-        for e in range(len(edges) - 1, -1, -1):
-            above, below = levels[np.uint64(edges[e, 0])], levels[np.uint64(edges[e, 1])]
-            is_violated = (below > above) & (below > floor) & (above < ceiling)
-            if is_violated and below - above > _ROUNDING * abs(above):
+        first = 0
+        while first < len(edges):
+            # A parent takes its highest child first, since a lower one might have to be shed.
+            parent, below, edge, stop = edges[first, 0], -np.inf, first, first
+            while stop < len(edges) and edges[np.uint64(stop), 0] == parent:
+                level = levels[np.uint64(edges[np.uint64(stop), 1])]
+                below, edge = larger(below, level), stop if level > below else edge
+                stop += 1
+            above = levels[np.uint64(parent)]
+            if (below > floor) & (above < ceiling) & (below - above > _ROUNDING * abs(above)):
                 is_settled = False
-                work_left -= _join(scores, levels, forest, e)
+                work_left -= _join(scores, levels, forest, edge) + stop - first
                 if work_left < 0:
                     return False
+            else:
+                first = stop
     return True
 
 
@@ -89,11 +111,10 @@ def _join(scores: Floats, levels: Floats, forest: _Forest, edge: int) -> int:
         least, leaving = middle * level - sums[0], _NONE
         for place in range(1, stop):
             hangs_down, root = forest.entered_by[place] & 1, 0 if place < middle else middle
-            if place != middle and hangs_down == (root == 0):
-                mass = sizes[root] * (sums[place] / sizes[place]) - sums[root]
-                mass = mass if root == 0 else -mass
-                if mass < least:
-                    least, leaving = mass, place
+            mass = sizes[root] * (sums[place] / sizes[place]) - sums[root]
+            mass = mass if root == 0 else -mass
+            if (place != middle) & (hangs_down == (root == 0)) & (mass < least):
+                least, leaving = mass, place
         if leaving == _NONE:
             _link(forest, 2 * edge)
             _link(forest, 2 * edge + 1)
@@ -106,24 +127,27 @@ def _join(scores: Floats, levels: Floats, forest: _Forest, edge: int) -> int:
         _set_level(levels, forest, stop, sums[0] / stop)
 
 
-@routine
+@inlined
 def _visit(scores: Floats, forest: _Forest, root: int, start: int) -> int:
     """List a node's block from place `start` on, with its subtrees' sums. Return where it stops."""
-    order, stop, place = forest.order, start + 1, start
+    order, sums, sizes, stop, place = forest.order, forest.sums, forest.sizes, start + 1, start
     order[start], forest.entered_by[start] = root, _NONE
     while place < stop:
-        forest.sums[place], forest.sizes[place] = scores[order[place]], 1.0
-        end = forest.first_end[order[place]]
+        here = np.uint64(place)
+        node, came_by = np.uint64(order[here]), forest.entered_by[here]
+        sums[here], sizes[here], end = scores[node], 1.0, forest.first_end[node]
         while end != _NONE:
-            if end != forest.entered_by[place]:
-                order[stop], forest.entered_by[stop] = forest.node_at[end ^ 1], end ^ 1
-                forest.back[stop] = place
-                stop += 1
-            end = forest.next_end[end]
+            # Written even for the way back, since a branch here is hard to predict.
+            free = np.uint64(stop)
+            order[free], forest.entered_by[free] = forest.node_at[np.uint64(end ^ 1)], end ^ 1
+            forest.back[free] = place
+            stop += end != came_by
+            end = forest.next_end[np.uint64(end)]
         place += 1
     for place in range(stop - 1, start, -1):
-        forest.sums[forest.back[place]] += forest.sums[place]
-        forest.sizes[forest.back[place]] += forest.sizes[place]
+        here = np.uint64(place)
+        sums[np.uint64(forest.back[here])] += sums[here]
+        sizes[np.uint64(forest.back[here])] += sizes[here]
     return stop
 
 

@@ -104,7 +104,7 @@ class _Padded(NamedTuple):
     @property
     def firsts(self) -> Ints:
         """The step at which each sentence begins."""
-        return self.is_token.argmax(axis=1)
+        return np.asarray(self.is_token.argmax(axis=1))
 
 
 class TaggingLoss:
@@ -134,7 +134,11 @@ class TaggingLoss:
         With `weights`, the gradient in the transitions is the weighted sum over the sentences.
         """
         shape = (len(lengths),) * (weights is None) + transitions.shape
-        values, of_tokens, of_pairs = map(np.zeros, (len(lengths), emissions.shape, shape))
+        values, of_tokens, of_pairs = (
+            np.zeros(len(lengths)),
+            np.zeros(emissions.shape),
+            np.zeros(shape),
+        )
         for chunk in self._chunks(lengths):
             own, known = self._bordered(chunk, emissions), chunk.of(labels)[:, :, None]
             firsts, is_tag = chunk.firsts, known == np.arange(self.n_tags)

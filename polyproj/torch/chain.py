@@ -85,7 +85,7 @@ class ChainLoss(nn.Module):
         scores = self._bordered(wide, is_token), self.transitions.to(wide)
         values = _Evaluate.apply(self._loss, is_token, labels, *scores)[0]
         if self.reduction != "none":
-            counts = {"mean": np.count_nonzero(lengths), "token_mean": len(labels), "sum": 1}
+            counts = {"mean": int(np.count_nonzero(lengths)), "token_mean": len(labels), "sum": 1}
             values = values.sum() / max(counts[self.reduction], 1)
         return values if is_autocast(values.device.type) else values.to(dtype)
 

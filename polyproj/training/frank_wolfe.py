@@ -36,8 +36,9 @@ def minimize_hinge(
     """Yield the parameters after each round, until the relative duality gap is under `tol`."""
     if objective.score_map.alpha == 0:
         raise InputError("the hinge loss is trained through its dual, which needs alpha > 0")
-    is_shared = isinstance(objective, PartsObjective)
-    dual = _SharedDual(objective) if is_shared else _Dual(objective, loss)
+    dual = (
+        _SharedDual(objective) if isinstance(objective, PartsObjective) else _Dual(objective, loss)
+    )
     smallest_unit = 0.01 * abs(objective.value_and_gradient(objective.score_map.zeros())[0])
     best_bound = np.inf
     while True:
@@ -213,7 +214,7 @@ class _SharedDual(_Dual):
         new = np.flatnonzero(highest > best_cached + _ROUNDING * np.abs(highest))
         self.used |= cached >= best_cached[:, None]
         self._store(new, [rivals[new]], (highest - rivals @ coefficients)[new])
-        return self.score_map.penalty(parameters)[0] + weights @ highest, gap, np.zeros(1)
+        return self.score_map.penalty(parameters)[0] + float(weights @ highest), gap, np.zeros(1)
 
     def move_intercept(self, imbalance: Floats, *, hurry: bool) -> float:
         return 0.0

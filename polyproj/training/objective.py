@@ -29,6 +29,7 @@ class Objective(ABC):
     loss: SurrogateLoss
     score_map: ScoreMap
     largest_target: float
+    fewest_alphas = 7  # To try from `strong_alpha` down, since the first models predict a constant.
 
     @abstractmethod
     def total(self, function: Callable[..., Sums], *arguments: Any) -> Sums:

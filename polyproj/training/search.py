@@ -15,7 +15,7 @@ from polyproj.training.objective import Objective
 from polyproj.training.optimizers import Settings, train
 
 _STEPS_PER_DECADE = 2
-_FEWEST_STEPS, _MOST_STEPS = 7, 60  # Early on, a path may be flat: its models predict a constant.
+_MOST_STEPS = 60
 _PATIENCE = 2  # Steps without a better loss that end the path.
 _LOOSE_TOL, _LOOSE_MAX_ITER = 1e-3, 200  # Far closer than the models of neighbouring alphas are.
 _TIE = 1e-12  # Equal losses can differ by the order of a sum.
@@ -77,7 +77,7 @@ def follow_path(whole: Objective, folds: list[Fold], settings: Settings) -> tupl
             parameters[number], losses[-1][number] = step.parameters, held_out_loss(step.parameters)
         misses = len(losses) - 1 - _best(np.array(losses))[0]
         # Features in small units take no part until alpha has come down to their scale.
-        if misses >= _PATIENCE and len(losses) >= _FEWEST_STEPS and alpha <= smallest_scale:
+        if misses >= _PATIENCE and len(losses) >= whole.fewest_alphas and alpha <= smallest_scale:
             break
     return alphas[: len(losses)], np.array(losses)
 

@@ -83,7 +83,7 @@ class TaggingObjective(Objective):
 
     loss: TaggingLoss  # type: ignore[assignment]
     score_map: TaggingMap
-    largest_target = 1.0
+    largest_target, fewest_alphas = 1.0, 4
 
     def __init__(self, loss: TaggingLoss, inputs: Parts, labels: Ints, weights: Floats) -> None:
         self.loss, self._numbers = loss, (kept := np.flatnonzero(weights))

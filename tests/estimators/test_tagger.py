@@ -134,6 +134,7 @@ def test_unseen_features_and_tags_and_short_sentences():
     model = pp.SequenceTagger().fit(X, [[7, 9], [], np.array([9]), [7], [float("nan")]])
     assert model.predict([[], [["a", "new"]], [["b"], ["a"]], []]) == [[], [7], [9, 7], []]
     assert [each.shape for each in model.predict_marginals([[], [[]]])] == [(0, 2), (1, 2)]
+    assert model.predict(iter([iter([["b"], ["a"]])])) == [[9, 7]]
     assert model.predict([]) == model.predict_marginals([]) == []
     assert model.score([[["a"], ["b"], ["b"]], []], [[7, 8, None], []]) == 0.5
     assert pp.SequenceTagger().fit([[[]], [[], []]], [["O"], ["O", "O"]]).predict([[[]]]) == [["O"]]
