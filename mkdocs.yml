@@ -83,6 +83,7 @@ nav:
       - gallery/index.md
       - gallery/hierarchy.md
       - gallery/label-budget.md
+      - gallery/supersets.md
       - gallery/routes.md
       - gallery/shifts.md
       - gallery/fair-ranking.md

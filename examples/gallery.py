@@ -5,6 +5,7 @@ import io
 import os
 from contextlib import redirect_stdout
 from importlib import import_module
+from inspect import signature
 from pathlib import Path
 from string import ascii_lowercase
 
@@ -13,6 +14,7 @@ from datasets import load_chunks, load_hierarchy, load_treebank, load_words, par
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from pictures import save_small
+from sklearn.preprocessing import StandardScaler
 
 import polyproj as pp
 from polyproj import plot
@@ -58,6 +60,23 @@ def label_budget(figure, example, folder):
     model, data = example.main(folder)["declared"], load_hierarchy(folder, "Enron")
     (marginals,) = model.predict_marginals(data.X_test[:1])
     draw_tree(figure.subplots(), data.nodes, marginals, data.Y_test[0], "The first test e-mail")
+
+
+def supersets(figure, example, folder):
+    with redirect_stdout(io.StringIO()):  # It prints timings.
+        models = example.main(folder)
+    data, ax = load_hierarchy(folder, "ImCLEF07A"), figure.subplots()
+    X_test = StandardScaler().fit(data.X_train[::20]).transform(data.X_test)
+    print("trained on   exact match")
+    for name, model in models.items():
+        print(f"{name:<11}{example.exact_match(model, X_test, data.Y_test):>13.1%}")
+    sets = {name: models[name].project_on for name in ("cube", "rules", "tightened")}
+    hull = models["hull"]
+    table = pp.compare_supersets(hull.outputs, sets, hull.decision_function(X_test[:200]))
+    bars = ax.barh([each.name for each in table], [each.distance for each in table], alpha=0.5)
+    ax.bar_label(bars, fmt="%.2f", padding=3)
+    ax.set(xlabel="mean distance from the projection on the hull", xmargin=0.1)
+    ax.invert_yaxis()
 
 
 def routes(figure, example, _folder):
@@ -187,6 +206,7 @@ def own_set(figure, example, _folder):
 SIZES = {
     hierarchy: (9, 4),
     label_budget: (9, 2.4),
+    supersets: (7, 2.4),
     routes: (7, 3.6),
     shifts: (9, 5.2),
     fair_ranking: (9, 3.6),
@@ -200,7 +220,6 @@ SIZES = {
     demand: (7, 3.4),
     own_set: (5.5, 4),
 }
-NEED_DATA = {chunking, gene_functions, handwriting, hierarchy, label_budget, parsing, surrogates}
 
 
 def main() -> None:
@@ -211,7 +230,7 @@ def main() -> None:
     add("--example", action="append", choices=drawers, help="only this; repeatable")
     arguments = parser.parse_args()
     chosen = [drawers[name] for name in arguments.example or drawers]
-    if arguments.data is None and NEED_DATA.intersection(chosen):
+    if arguments.data is None and any("folder" in signature(f).parameters for f in chosen):
         parser.error("give the folder of data sets, or set POLYPROJ_DATA (see docs/data.md)")
     for draw in chosen:
         name, figure = draw.__name__, Figure(SIZES[draw], layout="constrained")
