@@ -87,6 +87,10 @@ nav:
       - gallery/routes.md
       - gallery/shifts.md
       - gallery/fair-ranking.md
+      - gallery/handwriting.md
+      - gallery/chunking.md
+      - gallery/parsing.md
+      - gallery/gene-functions.md
       - gallery/sort-digits.md
       - gallery/demand.md
       - gallery/surrogates.md
