@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from polyproj.core.arrays import Floats, Ints, as_numbers
 from polyproj.core.errors import InputError, InputTypeError
+from polyproj.core.frames import is_default, label_order
 from polyproj.core.lazy import lazy_on_dask, refuse_lazy
 from polyproj.decoding.calibrated import decode
 from polyproj.decoding.encodings import is_one_hot
@@ -114,7 +115,7 @@ class DecodedPredictor(SetPredictor):
             means = np.zeros((n, size))
             means[:, first.classes_] = first.predict_proba(X)
         else:
-            means = _joint_means(first, X)
+            means = self._in_entry_order(_joint_means(first, X))
         if np.size(means) != n * size:
             raise InputError(
                 f"the estimator predicts an array of shape {np.shape(means)}, but {n} outputs of "
@@ -134,6 +135,17 @@ class DecodedPredictor(SetPredictor):
         return decode(
             outputs, project(outputs, means), self._target_loss(), time_limit=self.time_limit
         )
+
+    def _in_entry_order(self, means: Any) -> Any:
+        """Match the classes of a classifier that was fitted elsewhere with the set's names."""
+        classes, names = getattr(self.estimators_[0], "classes_", ()), self.outputs.names
+        is_one_each = np.shape(means)[1:] == self.outputs.shape == (len(classes),)
+        if not (names and is_one_each and np.ndim(classes[0]) == 0):
+            return means
+        if is_default(classes) and not is_one_hot(self._outputs):  # They number its columns.
+            return means
+        order = label_order(np.asarray(classes).tolist(), names, "the estimator's classes")
+        return means[:, order or slice(None)]
 
     def _fitted(self) -> Any:
         return next((each for each in self.estimators_ if not isinstance(each, float)), None)
@@ -167,9 +179,9 @@ class DecodedPredictor(SetPredictor):
         are_classes = is_binary and (targets.sum(axis=1) == 1).all() and is_one_hot(self._outputs)
         if are_classes and tags.target_tags.single_output and not is_frozen:
             return "classes"
-        return (
-            "joint" if (is_binary and tags.classifier_tags.multi_label) or is_frozen else "by entry"
-        )
+        takes_all = not tags.target_tags.single_output  # As `MultiOutputClassifier` does.
+        takes_labels = is_binary and tags.classifier_tags.multi_label
+        return "joint" if takes_all or takes_labels or is_frozen else "by entry"
 
     def _fit_entry(self, X: Any, values: Floats, weights: Floats | None) -> Any:
         observed: Ints = np.flatnonzero(~np.isnan(values))

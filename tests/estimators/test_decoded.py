@@ -8,6 +8,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import BayesianRidge, LinearRegression, LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
+from sklearn.multioutput import MultiOutputClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
@@ -28,6 +29,7 @@ FOREST = RandomForestClassifier(5, random_state=0).fit(X, Y)
         (BayesianRidge(), 4, np.transpose([BayesianRidge().fit(X, y).predict(X) for y in Y.T])),
         (LogisticRegression(), 4, LOGISTIC),
         (OneVsRestClassifier(LogisticRegression()), None, LOGISTIC),
+        (MultiOutputClassifier(LogisticRegression()), 1, LOGISTIC),
         (FOREST, 1, np.array(FOREST.predict_proba(X))[:, :, 1].T),
         (FrozenEstimator(FOREST), 1, np.array(FOREST.predict_proba(X))[:, :, 1].T),
     ],
@@ -48,6 +50,15 @@ def test_a_classifier_on_one_hot_outputs_is_fitted_once_and_decoded_for_costs():
     model.fit(X, np.eye(3)[classes])
     expected = np.column_stack([1 - LOGISTIC[:, 0], 0 * classes, LOGISTIC[:, 0]]) @ costs
     assert_array_equal(model.predict(X).argmax(axis=1), expected.argmin(axis=1))
+
+
+@pytest.mark.parametrize("names", [["dog", "eel", "cat"], [1, 2, 0]])
+def test_the_classes_of_a_frozen_classifier_are_matched_by_name(names):
+    classes = X[:, :3].argmax(axis=1)
+    fitted = LogisticRegression().fit(X, np.array(names)[classes])
+    model = pp.DecodedPredictor(FrozenEstimator(fitted), pp.Simplex(names))
+    predicted = model.fit(X, np.eye(3)[classes]).predict(X).argmax(axis=1)
+    assert_array_equal(np.array(names)[predicted], fitted.predict(X))
 
 
 def test_unobserved_and_constant_entries_and_weights(rng):
