@@ -103,6 +103,8 @@ def as_numbers(values: Any, name: str) -> NDArray[Any]:
         values = values.toarray()
     if has_masked_entries(values):
         raise InputTypeError(f"{name} is a masked array: fill it first, with .filled(value)")
+    if isinstance(values, dict):
+        raise InputTypeError(f"{name} is a dict: pass pandas.Series(it) to match it by name")
     values = readable(values)
     try:
         array = np.asarray(values)

@@ -39,6 +39,11 @@ class Names(tuple[Any, ...]):
         return {name: position for position, name in enumerate(self)}
 
     @cached_property
+    def has_tuples(self) -> bool:
+        """Whether some names are tuples, as a graph's edges are."""
+        return any(isinstance(name, tuple) for name in self)
+
+    @cached_property
     def _spellings(self) -> dict[str, int]:
         return {label_key(name): position for position, name in enumerate(self)}
 
@@ -72,7 +77,9 @@ def preview(items: Sequence[Any], limit: int = 8) -> str:
 
 def read_shape(shape: ShapeLike) -> tuple[tuple[int, ...], AxisNames]:
     """Return the length and the names of each axis. A tuple lists axes, unless it holds names."""
-    is_one_axis = not isinstance(shape, tuple) or (shape and _is_name(shape[0]))
+    is_one_axis = (
+        not isinstance(shape, tuple) or isinstance(shape, Names) or (shape and _is_name(shape[0]))
+    )
     axes: Any = (shape,) if is_one_axis else shape
     read = [read_axis(axis, _SHAPE_AXIS) for axis in axes]
     return tuple(length for length, _ in read), tuple(names for _, names in read)
@@ -148,7 +155,8 @@ def _agreed(candidates: Iterable[Names | None]) -> Names | None:
 
 def resolve_index(key: Any, names: AxisNames) -> tuple[tuple[Any, ...], list[tuple[Any, Any]]]:
     """Return `key` with positions for names, and each of its parts beside its axis's names."""
-    given = key if isinstance(key, tuple) else (key,)
+    is_one = not isinstance(key, tuple) or (len(names) == 1 and _is_among(key, names[0]))
+    given = tuple(map(_listed, (key,) if is_one else key))
     parts = [_as_part(part) for part in given]
     n_skipped = max(0, len(names) - sum(map(_n_axes, parts)))
     if not any(part is Ellipsis for part in parts):
@@ -164,6 +172,8 @@ def resolve_index(key: Any, names: AxisNames) -> tuple[tuple[Any, ...], list[tup
         else:
             axis_names = names[axis] if part is not None and axis < len(names) else None
             axis += _n_axes(part)
+            if axis_names and axis_names.has_tuples and _holds_tuples(original):
+                part = _as_part(_located(original, axis_names))  # NumPy would see positions.
             part = _by_position(part, axis_names)
             pairs.append((part, axis_names))
         resolved.append(part)
@@ -193,6 +203,20 @@ def _selected(names: Names, part: Any) -> Names:
     return Names(names[index] for index in (np.flatnonzero(part) if part.dtype == bool else part))
 
 
+def _listed(part: Any) -> Any:
+    """Turn what can be iterated, unless it is a name, a tuple or an array, into a list."""
+    if isinstance(part, set | frozenset):
+        return sorted(part)  # The same order in every process.
+    is_kept = isinstance(part, str | tuple | Logical) or hasattr(part, "__array__")
+    return part if is_kept or not np.iterable(part) else list(part)
+
+
+def _holds_tuples(part: Any) -> bool:
+    """Tell whether part of an index is a tuple, or a list or a column that has one."""
+    has_objects = isinstance(part, list) or getattr(part, "dtype", None) == np.dtype(object)
+    return isinstance(part, tuple) or (has_objects and any(isinstance(x, tuple) for x in part))
+
+
 def _as_part(part: Any) -> Any:
     """Turn every kind of list in an index into an array."""
     is_basic = isinstance(part, int | np.integer | slice | None | EllipsisType) or _is_name(part)
@@ -200,9 +224,7 @@ def _as_part(part: Any) -> Any:
         return part
     if isinstance(part, Logical):
         raise InputTypeError(_BAD_INDEX)
-    if isinstance(part, set | frozenset):
-        part = sorted(part)  # The same order in every process.
-    items = part if hasattr(part, "__array__") or not np.iterable(part) else list(part)
+    items = list(part) if isinstance(part, tuple) else part
     # As objects, so that the positions in a list that also holds names do not become strings.
     has_names = isinstance(items, list) and any(map(_is_name, items))
     array = np.asarray(items, dtype=object if has_names else None)
@@ -262,10 +284,15 @@ class ByName:
             )
         positions = list(map(_located, parts, self.names))
         # Lists on several axes choose a block, as in pandas, so the axes are taken one at a time.
-        result = self.pick((*[slice(None)] * (len(positions) - 1), *positions[-1:]))
+        result = self.pick(_along(len(positions) - 1, positions[-1]) if positions else ())
         for axis in reversed(range(len(positions) - 1)):
-            result = result[(*[slice(None)] * axis, positions[axis])]
+            result = result[_along(axis, positions[axis])]
         return result
+
+
+def _along(axis: int, part: Any) -> Any:
+    """Return the index that applies `part` to one axis. A tuple of one item could be a name."""
+    return (*[slice(None)] * axis, part) if axis else part
 
 
 def _is_among(key: Any, names: Names | None) -> bool:

@@ -114,7 +114,7 @@ class Expression(Symbolic):
         return self._take(np.broadcast_to(self._positions, shape), (None,) * n_new + names)
 
     def __getitem__(self, key: Any) -> "Expression":
-        parts = key if type(key) is tuple else (key,)
+        parts = key if type(key) is tuple and self.ndim != 1 else (key,)  # There it may be a name.
         try:
             if len(parts) == self.ndim and all(type(part) is int for part in parts):
                 return self._take(self._positions[parts])  # The commonest index in a loop.

@@ -95,8 +95,8 @@ class Variable(Expression):
         """
         if not any(self.axis_names):
             return None
-        per_axis = tuple(names and tuple(names) for names in self.axis_names)
-        return per_axis[0] if self.ndim == 1 else per_axis
+        # As `Names`, which no shape mistakes for several lengths.
+        return self.axis_names[0] if self.ndim == 1 else self.axis_names
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Variable, (

@@ -107,6 +107,11 @@ class ConvexSet:
         """
         return None
 
+    @property
+    def _table_labels(self) -> tuple[Any, ...] | None:
+        """What a table calls the entries: their `names`, if they have any."""
+        return self.names
+
     @cached_property
     def traits(self) -> Traits:
         """The `Traits` that the set's type states, with those that follow from its definition."""
@@ -239,12 +244,12 @@ def as_points(convex_set: ConvexSet, values: Any, name: str, *, allow: Allowed =
 
 def in_entry_order(convex_set: ConvexSet, values: Any, name: str) -> Any:
     """Return labelled values in the order of the set's names, and others as they are."""
-    return aligned(values, axis_names(convex_set), name) if convex_set.names else values
+    return aligned(values, axis_names(convex_set), name) if convex_set._table_labels else values
 
 
 def axis_names(convex_set: ConvexSet) -> AxisNames:
     """Return the names along each of a set's axes, None where there are none."""
-    names: Any = convex_set.names
+    names: Any = convex_set._table_labels
     if names is None:
         return (None,) * len(convex_set.shape)
     return (names,) if len(convex_set.shape) == 1 else tuple(names)

@@ -120,6 +120,10 @@ class HullOfSet(Hull):
         ConvexSet.__init__(self, of.shape)
         self.source, self.names = of, of.names
 
+    @property
+    def _table_labels(self) -> tuple[Any, ...] | None:
+        return self.source._table_labels
+
     def arguments(self) -> dict[str, Any]:
         """Return the set, as ``of``."""
         return {"of": self.source}

@@ -39,7 +39,7 @@ def in_entry_orders(sets: Sequence[ConvexSet], values: Any, name: str) -> Any:
 
 def _table_in_orders(sets: Sequence[ConvexSet], table: Any, name: str) -> Any:
     """Return the table in the sets' order or, if theirs differ, a list of each set's part of it."""
-    by_names = {own.names: own for own in sets}
+    by_names = {own._table_labels: own for own in sets}
     ordered = {names: in_entry_order(own, table, name) for names, own in by_names.items()}
     if len(ordered) == 1 or all(each is table for each in ordered.values()):
         return next(iter(ordered.values()), table)
@@ -48,7 +48,9 @@ def _table_in_orders(sets: Sequence[ConvexSet], table: Any, name: str) -> Any:
     if batch_shape not in ((), (1,)):
         require_one_each(sets, table, name)
     return [
-        arrays[own.names][example % len(table)] if batch_shape else arrays[own.names]
+        arrays[own._table_labels][example % len(table)]
+        if batch_shape
+        else arrays[own._table_labels]
         for example, own in enumerate(sets)
     ]
 

@@ -24,7 +24,7 @@ from polyproj.dsl.rules import between
 from polyproj.dsl.substitution import Substitution
 from polyproj.dsl.system import Labels, LinearSystem
 from polyproj.dsl.variables import Variable, read_bound
-from polyproj.sets.base import ConvexSet, Traits
+from polyproj.sets.base import ConvexSet, Traits, in_entry_order
 from polyproj.sets.given import GivenSets
 
 
@@ -145,6 +145,15 @@ class Polytope(ConvexSet):
         """The names of its variable."""
         return (self._given.template if self._given is not None else self).variable.names
 
+    @cached_property
+    def _table_labels(self) -> tuple[Any, ...] | None:
+        """Those of several variables are pairs: the variable, and its entry."""
+        source = self._given.template if self._given is not None else self
+        declaration = vars(source).get("_declaration")  # A named set need not build its own.
+        if not (declaration and declaration.parts):
+            return self.names
+        return tuple((x.name, entry) for x in declaration.labels.parts for entry in x.entry_names())
+
     def arguments(self) -> dict[str, Any]:
         """Return the variable, and a list of the constraints with their names."""
         return {"variable": self.variable, "constraints": self._declaration.constraints()}
@@ -239,7 +248,7 @@ class Polytope(ConvexSet):
         >>> both.split([1, 0, 1])
         {'node': array([1, 0]), 'edge': array([[1]])}
         """
-        u = u if _is_kept(u) else as_numbers(u, "u")
+        u = u if _is_kept(u) else as_numbers(in_entry_order(self, u, "u"), "u")
         if tuple(u.shape[-1:]) != self.shape and self._parts():
             raise InputError(f"u has shape {tuple(u.shape)}, but the set needs (..., {self.size})")
         batch_shape = tuple(u.shape[:-1])
@@ -287,9 +296,8 @@ class Polytope(ConvexSet):
         The columns of several variables have two levels: the variable, and its entry.
         """
         frame = super().to_frame(u)
-        if spans := self._declaration.labels.parts:
-            pairs = [(span.name, entry) for span in spans for entry in span.entry_names()]
-            frame.columns = two_levels(pairs)
+        if self._table_labels and not self.names:
+            frame.columns = two_levels(self._table_labels)
         return frame
 
     def _completed(self, stated: Traits) -> Traits:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from polyproj.core.errors import InputError
-from polyproj.dsl.axes import preview
+from polyproj.dsl.axes import Names, preview
 from polyproj.dsl.declaration import Declaration
 from polyproj.dsl.system import LinearSystem
 from polyproj.dsl.terms import offsets
@@ -44,7 +44,7 @@ class Product(ConvexSet):
     def names(self) -> tuple[Any, ...] | None:
         """The factors' names in order, if each is a named vector and no name is repeated."""
         vectors = (each for each in self.sets if len(each.shape) == 1)
-        names = tuple(name for each in vectors for name in each.names or ())
+        names = Names(name for each in vectors for name in each.names or ())
         return names if names and len(set(names)) == self.size else None
 
     def arguments(self) -> dict[str, Any]:

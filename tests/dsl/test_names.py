@@ -130,3 +130,34 @@ def test_the_ways_out_keep_auxiliary_variables():
         u = cp.Variable((2, 2), boolean=boolean)
         problem = cp.Problem(cp.Maximize(cp.sum(cp.multiply(u, scores))), declared.to_cvxpy(u))
         assert problem.solve(solver=cp.HIGHS) == pytest.approx(value)
+
+
+@pytest.mark.parametrize("ends", [(0, 1, 2), "abc"])
+@pytest.mark.parametrize("kind", [list, set, iter, pd.Series, pd.MultiIndex.from_tuples])
+def test_pairs_in_an_index_are_names_where_the_names_are_pairs(ends, kind):
+    a, b, c = ends
+    edges, values = [(b, c), (c, a), (a, b)], np.arange(6.0).reshape(2, 3)
+    y, wanted = pp.real((2, edges)), [(a, b), (b, c)]
+    np.testing.assert_array_equal(value_of(y[:, kind(wanted)], y, values), values[:, [2, 0]])
+    np.testing.assert_array_equal(value_of(y[:, (c, a)], y, values), values[:, 1])
+    assert value_of(y[1][a, b], y, values) == 5
+    with pytest.raises(pp.InputError, match="no entry is named"):
+        y[0][kind([(a, b), (b, a)])]
+
+
+def test_a_tuple_of_one_item_is_a_name_too():
+    y, values = pp.real([(1,), (0, 1), (0,)]), np.arange(3.0)
+    found = y[0], y[(0,)], y.loc[(0,)], y.loc[(1,)]
+    assert [value_of(each, y, values) for each in found] == [0, 2, 2, 0]
+
+
+def test_a_frame_of_several_variables_is_matched_by_both_levels():
+    x, z = pp.binary(["a", "b"]), pp.binary((1, 2))
+    declared = pp.Polytope({"on": x, "load": z}, z <= x)
+    Y = np.array([[1, 0, 1, 0], [0, 1, 0, 0]])
+    backwards = declared.to_frame(Y).iloc[:, ::-1]
+    for sets in (declared, pp.Hull.of(declared), [declared, declared.subject_to(x.sum() <= 1)]):
+        np.testing.assert_allclose(pp.project(sets, backwards), Y, atol=1e-7)
+    assert declared.split(backwards)["on"].tolist() == [[1, 0], [0, 1]]
+    model = pp.StructuredPredictor(declared).fit(np.eye(2), backwards)
+    np.testing.assert_array_equal(model.predict(np.eye(2)), Y)

@@ -53,7 +53,7 @@ class OrderSimplex(NamedPolytope):
         self.n_classes, self._classes = read_axis(n_classes, "n_classes")
         if self.n_classes < 2:
             raise InputError("an order needs at least 2 classes, and there is only 1 class")
-        entries = self._classes[1:] if self._classes else self.n_classes - 1
+        entries = list(self._classes[1:]) if self._classes else self.n_classes - 1
         super().__init__(entries, n_classes=as_declared(self._classes, self.n_classes))
 
     def _constraints(self, y: Variable) -> dict[str, Any]:
