@@ -56,7 +56,8 @@ def tighten(convex_set: ConvexSet, /) -> Polytope:
     ...
       cliques of exclusions[0]: y[0] + y[1] + y[2] <= 1
     """
-    if not isinstance(check_is_set(convex_set), Polytope | Product):
+    check_is_set(convex_set)
+    if not isinstance(convex_set, Polytope | Product):
         raise InputError(f"tighten adds to a Polytope's constraints, and {convex_set!r} has none")
     require_outputs(convex_set)
     tight: Polytope = convex_set.subject_to([])
@@ -69,7 +70,7 @@ def tighten(convex_set: ConvexSet, /) -> Polytope:
     tight = _with(tight, "cliques of exclusions", _clique_cuts(tight, diagram))
     if diagram:
         tight = _with(tight, "cuts towards the hull", _hull_cuts(tight, convex_set, diagram))
-    tight._tightens = convex_set  # type: ignore[attr-defined]
+    tight._tightens = convex_set
     return tight
 
 

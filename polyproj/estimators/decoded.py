@@ -138,7 +138,8 @@ class DecodedPredictor(SetPredictor):
 
     def _in_entry_order(self, means: Any) -> Any:
         """Match the classes of a classifier that was fitted elsewhere with the set's names."""
-        classes, names = getattr(self.estimators_[0], "classes_", ()), self.outputs.names
+        classes: Any = getattr(self.estimators_[0], "classes_", ())
+        names = self.outputs.names
         is_one_each = np.shape(means)[1:] == self.outputs.shape == (len(classes),)
         if not (names and is_one_each and np.ndim(classes[0]) == 0):
             return means

@@ -39,12 +39,11 @@ class _Loss(FrameworkLoss, nn.Module):
         Y = Y if isinstance(Y, Tensor) else by_name(self.loss._sets, Y)
         evaluate = self._on_list if isinstance(self.loss.set, SetList) else self._on_tensor
         values, kept, dtype = evaluate(scores, Y)
-        if self.reduction == "mean" and kept is None:
-            values = values.mean()
-        elif self.reduction == "mean":  # With nothing kept it is NaN, and its gradient is 0.
+        if self.reduction == "mean" and kept is not None:
+            # With nothing kept it is NaN, and its gradient is 0.
             values = torch.where(kept, values, 0.0).sum() / kept.sum()
-        elif self.reduction == "sum":
-            values = values.sum()
+        elif self.reduction != "none":
+            values = values.mean() if self.reduction == "mean" else values.sum()
         return values if is_autocast(values.device.type) else values.to(dtype)
 
     def extra_repr(self) -> str:
