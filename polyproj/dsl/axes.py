@@ -150,7 +150,7 @@ def common_names(*operands: AxisNames) -> AxisNames:
 def _agreed(candidates: Iterable[Names | None]) -> Names | None:
     given = [names for names in candidates if names is not None]
     agree = given and all(names is given[0] or names == given[0] for names in given)
-    return given[0] if agree else None
+    return min(given, key=lambda names: isinstance(names, ParameterNames)) if agree else None
 
 
 def resolve_index(key: Any, names: AxisNames) -> tuple[tuple[Any, ...], list[tuple[Any, Any]]]:
@@ -328,6 +328,10 @@ def as_declared(names: Names | None, length: int) -> list[Any] | int:
 
 class TableLabels(Names):
     """Names that came with a constant: unlike a variable's, they are aligned wherever they go."""
+
+
+class ParameterNames(Names):
+    """A parameter's names. Like a constant's, they are aligned with the same names."""
 
 
 def names_of(labels: Labels) -> TableLabels | None:

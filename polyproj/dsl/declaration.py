@@ -155,7 +155,7 @@ class Declaration:
             ):
                 raise InputError(
                     f"{found[str(each.name)]!r} and {each!r} have one name and different shapes: "
-                    "rename one"
+                    "give them the same lengths and names, or rename one"
                 )
         return found
 

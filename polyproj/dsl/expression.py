@@ -13,7 +13,7 @@ from polyproj.core.arrays import Bools, Floats, Ints
 from polyproj.core.errors import InputError, InputTypeError
 from polyproj.core.frames import label_order
 from polyproj.dsl import axes
-from polyproj.dsl.axes import TableLabels, label_names, matrix_names
+from polyproj.dsl.axes import ParameterNames, TableLabels, label_names, matrix_names
 from polyproj.dsl.constraint import Constraint, both, warn_if_batched
 from polyproj.dsl.operands import (
     Constant,
@@ -124,7 +124,9 @@ class Expression(Symbolic):
         except InputError:
             raise
         except (IndexError, TypeError, ValueError) as error:
-            raise axes.EntryError(f"bad index for shape {self.shape}: {error}") from None
+            is_named = any(names and not isinstance(names[0], str) for names in self.axis_names)
+            hint = "; a number is a position, so for a name write .loc[...]" if is_named else ""
+            raise axes.EntryError(f"bad index for shape {self.shape}: {error}{hint}") from None
         return self._take(positions, axes.names_after_index(pairs, positions.shape))
 
     @property
@@ -216,11 +218,16 @@ class Expression(Symbolic):
             raise InputError(f"bad axis {axis!r} for shape {self.shape}: {error}") from None
 
     def _aligned(self, names: axes.AxisNames) -> "Expression":
-        """Put the axes that a table labelled in the order of these names, as for a constant."""
+        """Put the axes that a table or a parameter labelled in the order of these names."""
         result = self
         for axis in range(-min(self.ndim, len(names)), 0):
             labels, wanted = self.axis_names[axis], names[axis]
-            if isinstance(labels, TableLabels) and wanted and labels != wanted:
+            if (
+                not (isinstance(labels, TableLabels | ParameterNames) and wanted)
+                or labels == wanted
+            ):
+                continue
+            if isinstance(labels, TableLabels) or set(labels) == set(wanted):
                 order = label_order(labels, wanted, "a constant") or slice(None)
                 result = result[(slice(None),) * (self.ndim + axis) + (order,)]
         return result

@@ -6,7 +6,8 @@ import numpy as np
 
 from polyproj.core.arrays import Bools, Floats
 from polyproj.core.errors import InputTypeError
-from polyproj.dsl.axes import ShapeLike, read_shape
+from polyproj.core.frames import label_key
+from polyproj.dsl.axes import ParameterNames, ShapeLike, read_shape
 from polyproj.dsl.constraint import Constraint
 from polyproj.dsl.expression import Expression, compare
 from polyproj.dsl.terms import per_term
@@ -14,13 +15,16 @@ from polyproj.dsl.variables import Variable, describe_axes, digest
 
 
 class Parameter(Variable):
-    """An array of numbers that `given` supplies. Two of one name and shape are the same."""
+    """An array of numbers that `given` supplies. Two of one name and the same axes are the same."""
 
     is_parameter = True
 
     def __init__(self, name: str, shape: ShapeLike = ()) -> None:
-        super().__init__(shape, None, None, False, digest(name, read_shape(shape)[0]))
+        lengths, axis_names = read_shape(shape)
+        spelt = (repr([*map(label_key, names)]) for names in axis_names if names)
+        super().__init__(shape, None, None, False, digest(name, lengths, *spelt))
         self.name = name
+        self.axis_names = tuple(names and ParameterNames(names) for names in self.axis_names)
 
     # Python asks a subclass first, which would turn y <= room around: keep room on the right.
     def __le__(self, other: Any) -> Constraint:

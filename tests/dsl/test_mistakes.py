@@ -11,6 +11,7 @@ import polyproj as pp
 
 WRONG_KIND = {
     "0.1 <= u <= 0.8": "between",
+    "u <= {0: 1, 1: 1}": "pandas.Series",
     "0.1 <= u[0] <= 0.8": "between",
     "u[0] == u[1] == 1": "between",
     "(u[0] <= 1) and (u[1] <= 1)": "a list",
@@ -74,6 +75,7 @@ WRONG_VALUE = {
     "pp.automaton(u, {(0, 0): 0}, 0, 0)": "(length, n_tags)",
     "pp.concatenate([u, u[None]])": "cannot concatenate",
     "pp.binary([1.0, np.nan])": "None or NaN",
+    "pp.binary([7, 8])[7]": "for a name write .loc",
     "pp.binary([7, 8]).loc[0]": "no entry is named 0",
     "u <= np.ones((2, 1))": "every pair",
     "np.ones((2, 1)) == u": "every pair",

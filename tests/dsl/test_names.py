@@ -161,3 +161,27 @@ def test_a_frame_of_several_variables_is_matched_by_both_levels():
     assert declared.split(backwards)["on"].tolist() == [[1, 0], [0, 1]]
     model = pp.StructuredPredictor(declared).fit(np.eye(2), backwards)
     np.testing.assert_array_equal(model.predict(np.eye(2)), Y)
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        lambda y, free: y <= free,
+        lambda y, free: 2 * free - y >= 0,
+        lambda y, free: y[::-1] <= free,
+        lambda y, free: pp.between(0, y, free),
+        lambda y, free: pp.implies(free <= 0, ~y),
+        lambda y, free: y <= pp.real(y.names, 0, free),
+    ],
+)
+def test_a_parameter_is_aligned_with_the_same_names_in_another_order(rule):
+    y, free = pp.binary(["a", "b", "c"]), pp.parameter("free", ["c", "a", "b"])
+    declared = pp.Polytope(y, rule(y, free))
+    for values in (pd.Series({"b": 0, "a": 1, "c": 0}), [0, 1, 0]):
+        assert pp.argmax(declared.given(free=values), [1, 1, 1]).tolist() == [1, 0, 0]
+
+
+def test_one_parameter_cannot_have_its_names_in_two_orders():
+    y = pp.binary(["a", "b"])
+    with pytest.raises(pp.InputError, match="the same lengths and names"):
+        pp.Polytope(y, [y <= pp.parameter("p", names) for names in (["a", "b"], ["b", "a"])])
