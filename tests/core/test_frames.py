@@ -177,7 +177,7 @@ def test_orderings_are_read_from_tables(table):
 
 
 def test_birkhoff_with_two_sizes_says_that_it_is_square():
-    with pytest.raises(pp.InputError, match=r"square.*give one number"):
+    with pytest.raises(pp.InputError, match=r"square.*use Matching"):
         pp.Birkhoff((3, 5))
 
 
