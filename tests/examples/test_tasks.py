@@ -29,8 +29,10 @@ def test_a_few_words_teach_half_the_letters(example, data_folder):
     assert min(example("handwriting").main(data_folder, every=13, alpha=0.1).values()) > 0.45
 
 
-def test_a_few_sentences_teach_half_the_heads(example, data_folder):
-    assert min(example("parsing").main(data_folder, every=40).values()) > 0.45
+def test_a_few_sentences_teach_half_the_heads(example, data_folder, monkeypatch):
+    parsing = example("parsing")
+    monkeypatch.setattr(parsing, "ALPHAS", dict.fromkeys(parsing.ALPHAS, 1.0))  # For few steps.
+    assert min(parsing.main(data_folder, every=40).values()) > 0.45
 
 
 def test_genes_have_all_the_ancestors_of_their_functions(example, data_folder):
