@@ -1,5 +1,6 @@
 """The estimator whose weights are shared by all parts of outputs of any size."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
@@ -11,7 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from polyproj.core.arrays import Bools, Floats, Ints, as_numbers
 from polyproj.core.chunks import thread_limit
-from polyproj.core.errors import InputError, reporting_examples
+from polyproj.core.errors import InputError, blaming, reporting_examples
+from polyproj.core.frames import aligned, is_table
 from polyproj.core.geometry import Geometry
 from polyproj.decoding.calibrated import decode
 from polyproj.decoding.target import TargetLoss
@@ -27,7 +29,7 @@ from polyproj.estimators.structured import (
 from polyproj.losses.base import SurrogateLoss
 from polyproj.losses.classes import one_hot, takes_indices
 from polyproj.oracles.maximization import argmax, check_time_limit
-from polyproj.sets.base import ConvexSet, check_is_set
+from polyproj.sets.base import ConvexSet, axis_names, check_is_set
 from polyproj.sets.batch import SetBatch, SetList, Sets, read_sets
 from polyproj.sets.list_input import require_one_each
 from polyproj.sets.outputs import has_outputs
@@ -179,6 +181,10 @@ class PartsPredictor(TrainedModel):
         if fitting and not examples:
             raise InputError("X holds no example: give at least one")
         own_sets = self._read_sets(sets, len(examples))
+        for number, example in enumerate(examples):
+            if is_table(example):
+                with blaming([number]):
+                    examples[number] = _rows_by_name(example, own_sets[number])
         inputs = read_arrays(examples, self.__dict__, fitting=fitting)
         for shape, alike in _examples_by_shape(own_sets, len(examples)).items():
             for number in alike.tolist():
@@ -270,6 +276,15 @@ class PartsPredictor(TrainedModel):
                 pair = completed_towards(true, predicted, own), predicted
                 losses[alike] = self._target_loss(own)(*(y.reshape(-1, *shape) for y in pair))
         return float(np.average(losses, weights=weights))
+
+
+def _rows_by_name(features: Any, outputs: ConvexSet) -> Any:
+    """Put a table's rows in the order of the set's entries, if its index names them."""
+    if not any(axis_names(outputs)) and len(outputs.shape) == 1:
+        return features
+    axes = [names or range(n) for names, n in zip(axis_names(outputs), outputs.shape, strict=True)]
+    entries = list(axes[0] if len(axes) == 1 else itertools.product(*axes))
+    return aligned(features, (entries, None), "X")
 
 
 def _examples_by_shape(sets: SetBatch, n_examples: int) -> dict[tuple[int, ...], Ints]:

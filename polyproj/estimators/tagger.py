@@ -19,6 +19,8 @@ from polyproj.training.shared import Parts
 from polyproj.training.supervision import read_weights
 from polyproj.training.tagging import TaggingObjective, emissions_of
 
+_IGNORED = -100  # PyTorch's mark for a token without a tag.
+
 
 @dataclass(eq=False, repr=False)
 class SequenceTagger(TrainedModel):
@@ -86,7 +88,7 @@ class SequenceTagger(TrainedModel):
             A sentence is a list of tokens, each a list of feature strings or a dict, as in
             sklearn-crfsuite; or a dense or sparse array of shape (length, n_features).
         y : list of lists
-            A tag for each token: a string or a number, or None where it is not known.
+            A tag for each token: a string or a number, or None or -100 where it is not known.
         sample_weight : array_like of shape (n_sentences,), optional
         """
         self._begin_fit()
@@ -195,10 +197,10 @@ def _read_tags(y: list[Any], lengths: Ints) -> list[Any]:
             )
         tags += own.tolist() if isinstance(own, np.ndarray) else list(own)
     try:
-        missing = {tag for tag in set(tags) if is_missing(tag)}
+        missing = {tag for tag in set(tags) if is_missing(tag) or tag == _IGNORED}
     except TypeError:
         raise InputTypeError("each tag of y must be a string or a number") from None
-    return [None if is_missing(tag) else tag for tag in tags] if missing else tags
+    return [None if tag in missing else tag for tag in tags] if missing else tags
 
 
 def _classes(tags: list[Any]) -> Any:

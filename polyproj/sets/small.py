@@ -16,6 +16,7 @@ Projection = Callable[..., tuple[Floats, Floats, Floats]]
 
 _FEWEST = 8  # Examples: half of a group's lanes.
 _MILD = 16.0  # Larger scores take lock step more steps, and the kernels fewer.
+_SNAP = 4e-3  # Of the tolerance: a little more than the solver leaves.
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,9 @@ def or_in_lock_step(
         # A last axis of length 1 tells these multipliers from the kernel's state.
         start = state[..., 0] if state is not None and state.ndim == 3 else None
         found = solver.project(limits, link, scores.reshape(len(scores), -1), tol, start)
+        if geometry == "euclidean":  # Users count on the kernels' exact zeros and ones.
+            whole = np.rint(found.points)
+            np.copyto(found.points, whole, where=np.abs(found.points - whole) < _SNAP * tol)
         return (
             found.points.reshape(scores.shape),
             found.residual,

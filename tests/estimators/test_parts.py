@@ -145,3 +145,15 @@ def test_an_example_outside_its_set_is_named_or_dropped(rng):
 def test_mistakes_are_named(X, y, sets, message):
     with pytest.raises(pp.InputError, match=message):
         pp.PartsPredictor().fit(X, y, sets=sets)
+
+
+@pytest.mark.parametrize("outputs", [pp.Simplex(list("abc")), pp.Matching(["p", "q"], list("abc"))])
+def test_rows_of_features_are_matched_to_the_entries_by_name(outputs, rng):
+    is_vector = len(outputs.shape) == 1
+    index = list(outputs.names) if is_vector else pd.MultiIndex.from_product(outputs.names)
+    X = rng.normal(size=(12, outputs.size, 2))
+    Y = pp.argmax(outputs, X[..., 0].reshape(12, *outputs.shape))
+    reversed_tables = [pd.DataFrame(each, index=index)[::-1] for each in X]
+    models = [pp.PartsPredictor(outputs).fit(each, Y) for each in (X, reversed_tables)]
+    assert_allclose(models[0].coef_, models[1].coef_)
+    assert_array_equal(models[0].predict(reversed_tables), models[0].predict(X))

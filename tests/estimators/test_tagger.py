@@ -213,3 +213,10 @@ def test_test_data_must_be_in_the_form_of_the_training_data():
         model.predict([np.ones((2, 2))])
     with pytest.raises(pp.InputError, match="no tag of y"):
         model.score(TWO, [[0, 1]] * 2)
+
+
+def test_minus_100_marks_a_token_without_a_tag(rng):
+    X = list(rng.normal(size=(2, 3, 2)))
+    marked = pp.SequenceTagger().fit(X, np.array([[0, 1, -100], [1, -100, 0]]))
+    assert marked.classes_.tolist() == [0, 1]
+    assert_allclose(marked.coef_, pp.SequenceTagger().fit(X, [[0, 1, None], [1, None, 0]]).coef_)

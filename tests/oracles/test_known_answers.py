@@ -62,8 +62,10 @@ class TestSimplex:
     def test_rows_do_not_affect_each_other(self, convex_set, options):
         scores = np.array([[0.9, 0.6, -0.4], [1e6, 0, -1e6]])
         alone = [pp.project(convex_set, row, **options) for row in scores]
-        assert_array_equal(pp.project(convex_set, scores, **options), alone)
-        assert_array_equal(pp.project(convex_set, scores[::-1], **options), alone[::-1])
+        # In lock step, an example may take more steps because of another.
+        close = {"rtol": 0, "atol": 1e-12 * (options.get("method") == "polyhedral")}
+        assert_allclose(pp.project(convex_set, scores, **options), alone, **close)
+        assert_allclose(pp.project(convex_set, scores[::-1], **options), alone[::-1], **close)
 
     def test_empty_batch(self, convex_set, options):
         u, info = pp.project(convex_set, np.zeros((2, 0, 3)), return_info=True, **options)

@@ -1,6 +1,7 @@
 """Tag sequences, encoded by their transitions."""
 
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -106,8 +107,14 @@ class Chain(NamedPolytope):
         return rules
 
     def from_tags(self, tags: ArrayLike) -> Ints:
-        """Encode sequences of shape (..., length), of tag numbers or of tag names."""
-        batch = as_batch(self._numbered(tags), (self.length,), "tags")
+        """Encode sequences of shape (..., length), of tag names or of tag numbers.
+
+        Numbers are positions, unless some tag's name is a number.
+        """
+        return self._from_positions(self._positions(readable(tags)))
+
+    def _from_positions(self, positions: Any) -> Ints:
+        batch = as_batch(positions, (self.length,), "tags")
         known = np.isin(batch.rows, np.arange(self.n_tags))
         if not known.all():
             example, step = np.argwhere(~known)[0]
@@ -127,7 +134,7 @@ class Chain(NamedPolytope):
         outputs = aligned(outputs, (self._tags, self._tags), "outputs")
         batch = as_batch(outputs, self.shape, "outputs")
         tags = batch.rows.reshape(-1, self.length, self.n_tags**2).argmax(axis=2) % self.n_tags
-        valid = (self.from_tags(tags).reshape(batch.rows.shape) == batch.rows).all(axis=1)
+        valid = (self._from_positions(tags).reshape(batch.rows.shape) == batch.rows).all(axis=1)
         if not valid.all():
             raise InputError(
                 "outputs must encode sequences: for marginals, call decode first, or take each "
@@ -135,14 +142,24 @@ class Chain(NamedPolytope):
                 row=batch.position(int(valid.argmin())),
             )
         tags = tags.reshape(*batch.batch_shape, self.length)
-        return np.asarray(tags if self._tags is None else np.array(self._tags)[tags])
+        if self._tags is None:
+            return np.asarray(tags)
+        is_plain = set(map(type, self._tags)) in ({str}, {int})
+        return np.asarray(
+            (np.array(self._tags) if is_plain else np.fromiter(self._tags, object))[tags]
+        )
 
-    def _numbered(self, tags: Any) -> NDArray[Any]:
-        if self._tags is not None:
-            names = np.asarray(readable(tags), dtype=object)
-            if all(isinstance(name, str) for name in names.flat):
-                return np.reshape([self._tags.position(name) for name in names.flat], names.shape)
-        return as_numbers(tags, "tags")
+    def _positions(self, tags: Any) -> Any:
+        """Replace each name in nested sequences by its position."""
+        if self._tags is None:
+            return tags
+        is_name = isinstance(tags, tuple) and self._tags.find(tags) is not None
+        if np.iterable(tags) and not isinstance(tags, str) and not is_name:
+            items = np.asarray(tags).tolist() if hasattr(tags, "shape") else tags
+            return [self._positions(each) for each in items]
+        if isinstance(tags, Real) and not any(isinstance(name, Real) for name in self._tags):
+            return tags
+        return self._tags.position(tags)
 
 
 def _project(

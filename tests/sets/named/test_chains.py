@@ -161,3 +161,12 @@ def test_long_sharp_chains_finish_by_their_own_method(n_tags, rng):
     point = pp.project(chain, scores, method="specialized")
     assert_allclose(point[:-1].sum(axis=1), point[1:].sum(axis=2), atol=1e-10)
     assert np.vdot(scores - point, pp.argmax(chain, scores - point) - point) < 1e-7
+
+
+@pytest.mark.parametrize("names", [[2, 0, 1], [("B", 1), ("I", 1), "O"], ["b", "i", "o"]])
+def test_tags_of_any_names_survive_encoding(names):
+    chain, tags = pp.Chain(3, names), [[names[0], names[0], names[1]], names[::-1]]
+    encoded = chain.from_tags(tags)
+    assert_array_equal(encoded, pp.Chain(3, 3).from_tags([[0, 0, 1], [2, 1, 0]]))
+    assert chain.to_tags(encoded).tolist() == tags
+    assert_array_equal(chain.from_tags(chain.to_tags(encoded)), encoded)
