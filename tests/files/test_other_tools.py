@@ -1,8 +1,8 @@
 """Files that PuLP and Pyomo write, and ours as CBC and HiGHS read them."""
 
 import itertools
+import shutil
 import subprocess
-from pathlib import Path
 
 import highspy
 import numpy as np
@@ -174,9 +174,9 @@ def maximum_by_highs(path, scores):
 
 def maximum_by_cbc(path, scores):
     """Our files have no objective, so CBC gets a copy with one."""
-    cbc = pytest.importorskip("pulp").apis.coin_api.pulp_cbc_path
-    if not Path(cbc).is_file():
-        pytest.skip("this PuLP has no CBC for this platform")
+    bundled = getattr(pytest.importorskip("pulp"), "PULP_CBC_CMD", None)  # Gone from PuLP 4.
+    if not (cbc := shutil.which(bundled.pulp_cbc_path if bundled else "cbc")):
+        pytest.skip("needs CBC, on the path or bundled with PuLP")
     text, solution = path.read_text(), path.with_suffix(".solution")
     for name, score in zip(read_with_highs(path).getLp().col_names_, scores, strict=True):
         if path.suffix == ".lp":
