@@ -19,10 +19,13 @@ def timing(declared, method="auto"):
 
 def report(table, name, ours, other):
     """Print both times for one example and the distance between the answers; return the ratio."""
-    ratio, n = other.seconds_per_row / ours.seconds_per_row, len(other.answers)
+    ratio, n = (
+        other.seconds_per_row / ours.seconds_per_row,
+        min(len(ours.answers), len(other.answers)),
+    )
     times = (format_seconds(each.seconds_per_row) for each in (ours, other))
     table.add(
-        name, *times, f"{ratio:.2f}×", f"{np.abs(ours.answers[:n] - other.answers).max():.0e}"
+        name, *times, f"{ratio:.2f}×", f"{np.abs(ours.answers[:n] - other.answers[:n]).max():.0e}"
     )
     return ratio
 
