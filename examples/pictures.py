@@ -5,6 +5,7 @@ python examples/pictures.py [FOLDER]
 
 import argparse
 import io
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -57,7 +58,29 @@ def marginals(figure):
     ax.set_ylabel("rank")
 
 
-SIZES = {overview: (9, 3.8), solids: (10, 4), contours: (5.6, 4), marginals: (5, 3.2)}
+def speed(figure):
+    """Chart the first table of the page on speed."""
+    lines = (Path(__file__).parents[1] / "docs" / "benchmarks.md").read_text("utf-8").splitlines()
+    first = next(number for number, line in enumerate(lines) if line.startswith("|"))
+    cells = (line.strip("| ").split(" | ") for line in takewhile(bool, lines[first:]))
+    headings, _, *rows = cells
+    ax, places = figure.subplots(), np.arange(len(rows))
+    for column, shift in ((2, -0.2), (3, 0.2)):
+        ratios = [float(row[column].rstrip("×").replace(",", "")) for row in rows]
+        ax.barh(places + shift, np.subtract(ratios, 1), 0.38, left=1, label=headings[column])
+    ax.set(xscale="log", xlim=(1, None), xlabel="times faster")
+    ax.set_yticks(places, [row[0] for row in rows])
+    ax.invert_yaxis()
+    figure.legend(loc="outside upper right", ncols=2, frameon=False)
+
+
+SIZES = {
+    overview: (9, 3.8),
+    solids: (10, 4),
+    contours: (5.6, 4),
+    marginals: (5, 3.2),
+    speed: (7.5, 3.8),
+}
 
 
 def save_small(figure, path):

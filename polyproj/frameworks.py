@@ -330,6 +330,6 @@ class FrameworkLoss:
 def missing(framework: str) -> ImportError:
     """Return the error for a framework that is not installed."""
     return ModuleNotFoundError(
-        f"polyproj.{framework} needs {framework}: pip install 'polyproj[{framework}]'",
+        f"polyproj.{framework} needs {framework}: in your clone, pip install '.[{framework}]'",
         name=framework,
     )

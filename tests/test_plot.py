@@ -222,7 +222,7 @@ def test_flat_axes_are_refused_for_a_solid():
 def test_without_matplotlib_the_error_says_what_to_install():
     code = "import sys; sys.modules['matplotlib'] = None; import polyproj.plot"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert result.stderr.splitlines()[-1].endswith("pip install 'polyproj[plot]'")
+    assert result.stderr.splitlines()[-1].endswith("pip install '.[plot]'")
 
 
 def test_a_heat_map_aligns_labels():

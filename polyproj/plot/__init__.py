@@ -7,7 +7,7 @@ try:
     import matplotlib  # noqa: F401
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
-        "polyproj.plot needs matplotlib: pip install 'polyproj[plot]'", name="matplotlib"
+        "polyproj.plot needs matplotlib: in your clone, pip install '.[plot]'", name="matplotlib"
     ) from error
 
 from polyproj.plot.charts import comparison, marginals
