@@ -1,6 +1,4 @@
 import pytest
-import sklearn
-from packaging.version import Version
 from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -49,8 +47,8 @@ ESTIMATORS = [
     expected_failed_checks=lambda model: EXPECTED_FAILURES.get(type(model), {}),
 )
 def test_scikit_learn_checks(estimator, check):
-    if type(estimator) is pp.MultilabelClassifier and Version(sklearn.__version__) < Version("1.8"):
-        pytest.skip("these checks then gave three classes to an estimator of two")
+    if type(estimator) is pp.MultilabelClassifier:
+        pytest.importorskip("sklearn", "1.8")  # In 1.6 the checks give it three classes.
     if "weight_equivalence" in check.func.__name__:  # It wants more digits than the default tol.
         estimator = clone(estimator).set_params(tol=1e-12)
     check(estimator)

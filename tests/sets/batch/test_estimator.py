@@ -108,6 +108,7 @@ def test_keeping_rows_outside_needs_their_mean_in_the_mean_of_the_sets():
 
 
 def test_metadata_routing_splits_the_sets_with_the_rows():
+    pytest.importorskip("sklearn", "1.8")  # In 1.6 a search's own score routes nothing.
     X, Y, sets = task()
     folds, model = KFold(2, shuffle=True, random_state=0), pp.StructuredPredictor(CUBE, alpha=0.1)
     expected = []
