@@ -46,9 +46,11 @@ def or_in_lock_step(
         if pays:
             largest = max(scores.max(), -scores.min())
             pays = largest <= _MILD or (largest < _MILD**3 and convex_set.size <= large)
+        if pays:
+            solver, limits, link = _set_up(_Alike(key_of(convex_set), convex_set), geometry)
+            pays = solver.takes_lanes(len(scores))
         if not pays:
             return kernel(convex_set, scores, tol, state)
-        solver, limits, link = _set_up(_Alike(key_of(convex_set), convex_set), geometry)
         # A last axis of length 1 tells these multipliers from the kernel's state.
         start = state[..., 0] if state is not None and state.ndim == 3 else None
         found = solver.project(limits, link, scores.reshape(len(scores), -1), tol, start)

@@ -30,6 +30,7 @@ _MOST_WORK = 1e15  # Days, yet small enough that spending from it is not lost to
 FEWEST_IN_LANES = 3  # A group costs as much as about two examples alone.
 _TINY = 150  # Entries. Such a group costs less than the call, and lanes are quicker to compile.
 _MOST_IN_LANES = 50_000  # Entries of the problem. Sixteen times more outgrow the caches.
+_MOST_CONSTRAINTS_IN_LANES = 600  # With more, a group waits too long for its slowest example.
 _LANE_WORK_PER_ENTRY = 40.0  # Past it, factorising only the working constraints is faster.
 _last = threading.local()
 
@@ -121,9 +122,10 @@ class NewtonSolver:
     @cached_property
     def pattern(self) -> Any:
         """The factorisation that all lanes share, or None if it takes too many operations."""
-        if self._n_entries > _MOST_IN_LANES or numba.config.DISABLE_JIT:
-            return None
         n_rows, n_columns = self._rows.shape
+        is_large = self._n_entries > _MOST_IN_LANES or n_rows > _MOST_CONSTRAINTS_IN_LANES
+        if is_large or numba.config.DISABLE_JIT:
+            return None
         work, factor = self._analysis(np.ones(n_columns))
         if work > _LANE_WORK_PER_ENTRY * self._n_entries:
             return None
