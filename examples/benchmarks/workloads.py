@@ -50,6 +50,12 @@ def grid_flow(side=8):
     return pp.Polytope(y, [outflow @ y == supply])
 
 
+def dense_rows(n_entries=50, n_rows=40):
+    rng = np.random.default_rng(0)
+    u = pp.real(n_entries, -1, 1)
+    return pp.Polytope(u, [rng.normal(size=(n_rows, n_entries)) @ u <= rng.uniform(0.5, 2, n_rows)])
+
+
 def conjunction(with_auxiliary=True):
     """Labels 0 and 1 together need label 2."""
     y = pp.binary(10)
@@ -95,4 +101,5 @@ WORKLOADS = {
     "50 labels, 12 groups": overlapping_groups,
     "pairwise orders of 10": pairwise_orders,
     "grid flow 8x8": grid_flow,
+    "40 dense rows on 50": dense_rows,
 }

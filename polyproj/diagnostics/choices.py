@@ -91,6 +91,8 @@ def decoding_choice(convex_set: ConvexSet) -> Choice:
         forest = forest_of(convex_set, QUICK)
         if forest:
             return _decoding_by_forest(convex_set, system, method, forest.n_nodes)
+    if method == "network":
+        return Choice(method, "its outputs are flows: the network simplex method")
     if method == "solver" and system is not None:
         kind = _INTEGER_PROGRAM if system.integer.any() else "a linear program: the simplex method"
         return Choice(method, f"{kind}, {_SOLVERS}")

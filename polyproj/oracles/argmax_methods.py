@@ -54,6 +54,7 @@ from polyproj.solvers.linear.conflicts import explain_empty
 from polyproj.solvers.linear.listed import OutputList
 from polyproj.solvers.linear.program import are_outputs
 from polyproj.solvers.min_norm.oracle import Oracle
+from polyproj.solvers.network.recognition import best_flows, network_of
 from polyproj.solvers.problem import DEFAULT_TOL
 from polyproj.solvers.separation import Cuts, OnDemand, cut_until_done
 
@@ -324,6 +325,23 @@ def _clear_best(convex_set: ConvexSet, objective: Objective) -> tuple[Best, Bool
     return Best(outputs, np.zeros(len(outputs))), is_clear
 
 
+def _no_network(convex_set: ConvexSet, _relax: bool) -> str | None:
+    system = output_system(convex_set)
+    if system is None or network_of(system) is None:
+        return "its constraints are not those of a network"
+    return None
+
+
+def _by_network(
+    convex_set: ConvexSet, objective: Objective, data: ExampleData | None = None
+) -> tuple[Best, Bools]:
+    system = output_system(convex_set)
+    assert system is not None
+    limits = data.limits if data else system.limits
+    outputs, is_valid = best_flows(system, objective.scores, limits, relax=objective.relax)
+    return Best(outputs, np.zeros(len(outputs))), is_valid
+
+
 def _no_program(convex_set: ConvexSet, _relax: bool) -> str | None:
     if output_system(convex_set) is None:
         return "no constraints define its outputs"
@@ -397,6 +415,7 @@ ARGMAX = Operation(
         Split(blocks_of, combine=np.add),
         Method("listed", _not_listed, _by_listing, takes_limits=True, is_fallback=False),
         Method("forest", _no_small_forest, _by_forest),
+        Method("network", _no_network, _by_network, takes_limits=True),
         Method("solver", _no_program, _by_solver, takes_limits=True, takes_coefficients=True),
     ),
     nothing=_nothing,

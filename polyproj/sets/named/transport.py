@@ -11,12 +11,20 @@ from numpy.typing import ArrayLike
 from polyproj.core.arrays import EPSILON, Bools, Floats, as_numbers
 from polyproj.core.errors import InfeasibleError, InputError
 from polyproj.core.geometry import Geometry
+from polyproj.core.memo import per_set
 from polyproj.dsl.axes import Names, as_declared
 from polyproj.dsl.variables import Variable
 from polyproj.sets.base import Traits, are_whole
 from polyproj.sets.entry_names import labels_of, read_names, require_lengths
 from polyproj.sets.naming import NamedPolytope
-from polyproj.sets.registry import Crossover, Match, register_kernel, register_recognizer
+from polyproj.sets.registry import (
+    Crossover,
+    Match,
+    register_argmax,
+    register_kernel,
+    register_recognizer,
+)
+from polyproj.solvers.network.graph import Network
 from polyproj.solvers.special.transport import project_on_transport
 from polyproj.solvers.structure.canonical import Canonical
 from polyproj.solvers.structure.grids import grids_in
@@ -123,6 +131,30 @@ _CROSSOVERS: dict[Geometry, Crossover] = {
 }
 for geometry, crossover in _CROSSOVERS.items():
     register_kernel(Transport, geometry, crossover)(partial(_project, kl=geometry == "kl"))
+
+
+@register_argmax(Transport)
+def _argmax(plans: Transport, scores: Floats) -> Floats:
+    network, lower, upper = _network(plans)
+    flows = network.best_flows(scores.reshape(-1, plans.size), lower, upper, plans.size)
+    return flows.reshape(scores.shape)
+
+
+@per_set
+def _network(plans: Transport) -> tuple[Network, Floats, Floats]:
+    """Return arcs from rows to columns, and from the ground and back to it; and their bounds."""
+    m, n = plans.shape
+    ground = m + n
+    rows, columns = np.split(np.arange(ground), [m])
+    tails = np.concatenate([rows.repeat(n), np.full(m, ground), columns])
+    heads = np.concatenate([np.tile(columns, m), rows, np.full(n, ground)])
+    sums = plans.row_sums, plans.column_sums
+    lower = np.concatenate([np.zeros(m * n), *sums])
+    upper = np.concatenate([np.full(m * n, np.inf), *sums])
+    if m < n:  # The solver starts best with the longer side as its supplies.
+        tails, heads = heads, tails
+    network = Network(tails, heads, n_nodes=ground + 1)
+    return network, lower[None], upper[None]
 
 
 @register_recognizer(rank=9)

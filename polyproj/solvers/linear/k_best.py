@@ -4,39 +4,59 @@ Each output that is taken cuts the rest of its box into smaller ones: in the j-t
 before j equal the output's, and entry j is lower, or higher. So each output that is not yet taken
 lies in exactly one box, and the next is the best of any box.
 
+Few of those boxes are ever solved. An output that differs from the very best in entry j is no
+better than the best that does, which is found once for each j. So entries are cut in that order,
+and a box waits until its bound beats every output that has been found.
+
 A box is an array of shape (2, size): its lower bounds, then its upper ones.
 """
 
 import heapq
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
-from polyproj.core.arrays import Floats
-from polyproj.core.chunks import small_chunks
+from polyproj.core.arrays import Bools, Floats, Ints
+from polyproj.core.chunks import chunk_size, small_chunks
 from polyproj.core.errors import InfeasibleError
 from polyproj.core.limits import Limits
 from polyproj.core.system import LinearSystem
 from polyproj.solvers.linear.batch import maximize_batch
 from polyproj.solvers.min_norm.oracle import Oracle
+from polyproj.solvers.network.recognition import best_flows, network_of
 
 _GROWTH = 64.0  # Of a weight that failed to force its entries: fewer tries, against more blur.
 _LARGEST_EXPONENT = 900
+_FIRST_ENTRIES = 10_000  # Of the first boxes that are solved together. More would waste solves.
 _LOWER = 0
 _UPPER = 1
 
 
-class _Candidate(NamedTuple):
-    """The best output of a box. Candidates sort by loss, and among equals by age."""
+Loss = tuple[float, float]
+BestWithin = Callable[[Floats], Floats]  # The best output of each box; NaN for an empty one.
 
-    loss: tuple[float, float]
+
+class _Solved(NamedTuple):
+    """The best output of a box. These sort by loss, and among equals by age."""
+
+    loss: Loss
     age: int
     output: Floats
     box: Floats
+
+
+class _Waiting(NamedTuple):
+    """The boxes of ``entries[first:]`` around an output that was taken, and their least loss."""
+
+    bound: Loss
+    age: int
+    parent: _Solved
+    entries: Ints
+    first: int
 
 
 def by_forcing(oracle: Oracle, scores: Floats, k: int) -> list[Floats]:
@@ -73,20 +93,23 @@ def by_limits(system: LinearSystem, scores: Floats, k: int) -> list[Floats]:
     """Rank the outputs of an integer program, by solving it under other bounds."""
     size = system.size
     scores = in_range(scores)
+    has_whole_limits = all((limit == np.rint(limit)).all() for limit in system.limits)
 
     def best_within(boxes: Floats) -> Floats:
+        limits = Limits._make(np.tile(limit, (len(boxes), 1)) for limit in system.limits)
+        limits.lower[:, :size] = boxes[:, _LOWER]
+        limits.upper[:, :size] = boxes[:, _UPPER]
+        if has_whole_limits and network_of(system):
+            copies = np.tile(scores, (len(boxes), 1))
+            return best_flows(system, copies, limits, relax=False)[0]
         best = np.full((len(boxes), size), np.nan)
-        for output, box in zip(best, boxes, strict=True):
-            lower = np.concatenate([box[_LOWER], system.lower[size:]])
-            upper = np.concatenate([box[_UPPER], system.upper[size:]])
-            limits = Limits(
-                lower[None], upper[None], system.row_lower[None], system.row_upper[None]
-            )
+        for box in range(len(boxes)):
+            its_limits = limits.take(slice(box, box + 1))
             with suppress(InfeasibleError):
                 outputs, _ = maximize_batch(
-                    system, scores[None], relax=False, time_limit=None, limits=limits
+                    system, scores[None], relax=False, time_limit=None, limits=its_limits
                 )
-                output[:] = outputs[0]
+                best[box] = outputs[0]
         return best
 
     bounds = np.array([system.lower[:size], system.upper[:size]])
@@ -94,45 +117,95 @@ def by_limits(system: LinearSystem, scores: Floats, k: int) -> list[Floats]:
 
 
 def _ranked(
-    best_within: Callable[[Floats], Floats], scores: Floats, box: Floats, k: int, *, same_sum: bool
+    best_within: BestWithin, scores: Floats, box: Floats, k: int, *, same_sum: bool
 ) -> list[Floats]:
-    """Return up to k outputs. `best_within` takes boxes, and gives NaN for an empty one."""
-    taken: list[Floats] = []
-    waiting: list[_Candidate] = []
+    """Return up to k outputs. With `same_sum`, any 0/1 output lacks a 1 that another has."""
     clock = itertools.count()
-    parts = iter([box[None]])
-    while len(taken) < k:
-        for boxes in parts:
-            for part, best in zip(boxes, best_within(boxes), strict=True):
-                if not np.isnan(best).any():
-                    waiting.append(_Candidate(_loss(scores, best), next(clock), best, part))
-            waiting = heapq.nsmallest(k - len(taken), waiting)
-        if not waiting:
-            break
-        winner = waiting.pop(0)
-        taken.append(winner.output)
-        parts = _parts(winner.box, winner.output, same_sum=same_sum)
+
+    def solve(boxes: Floats) -> list[_Solved]:
+        pairs = zip(best_within(boxes), boxes, strict=True)
+        return [
+            _Solved(_loss(scores, output), next(clock), output.copy(), its_box.copy())
+            for output, its_box in pairs
+            if not np.isnan(output).any()
+        ]
+
+    def may_differ(parent: _Solved) -> Bools:
+        is_free = parent.box[_LOWER] < parent.box[_UPPER]
+        if same_sum:
+            return np.asarray(is_free & (parent.output != 0))
+        return np.asarray(is_free)
+
+    def wait(parent: _Solved, entries: Ints, first: int) -> None:
+        if first < len(entries):
+            entry = entries[first]
+            is_unchanged = parent.output[entry] == best.output[entry]
+            bound = bounds[entry] if is_unchanged else parent.loss
+            heapq.heappush(waiting, _Waiting(bound, next(clock), parent, entries, first))
+
+    solved = solve(box[None])
+    if k == 1 or not solved:
+        return [best.output for best in solved]
+    (best,) = solved
+    bounds = _bounds(solve, best, np.flatnonzero(may_differ(best)))
+    by_bound = np.array(sorted(bounds, key=bounds.__getitem__), np.int64)
+    waiting: list[_Waiting] = []
+    taken: list[Floats] = []
+    while len(taken) < k and (solved or waiting):
+        if solved and not (waiting and waiting[0].bound < solved[0].loss):
+            winner = heapq.heappop(solved)
+            taken.append(winner.output)
+            is_changed = winner.output != best.output
+            entries = np.append(np.flatnonzero(is_changed), by_bound[~is_changed[by_bound]])
+            wait(winner, entries[may_differ(winner)[entries]], 0)
+            continue
+        _, _, parent, entries, first = heapq.heappop(waiting)
+        n_boxes = 1 + max(first, _FIRST_ENTRIES // len(scores))
+        stop = first + min(n_boxes, chunk_size(len(scores)))
+        for candidate in solve(_parts(parent, entries[:stop], first)):
+            heapq.heappush(solved, candidate)
+        wait(parent, entries, stop)
+        if len(solved) > 2 * k:  # The others can never be taken.
+            solved = heapq.nsmallest(k, solved)
     return taken
 
 
-def _parts(box: Floats, output: Floats, *, same_sum: bool) -> Iterator[Floats]:
-    """Yield, a few at a time, boxes that share out the other outputs of this one."""
-    may_differ = box[_LOWER] < box[_UPPER]
-    if same_sum:  # Where all 0/1 outputs have the same sum, another must lack one of these ones.
-        may_differ &= output != 0
-    entries = np.flatnonzero(may_differ)
-    places = np.full(len(output), len(entries))
+def _bounds(
+    solve: Callable[[Floats], list[_Solved]], best: _Solved, entries: Ints
+) -> dict[int, Loss]:
+    """Return the least loss at which each entry differs from the best output's, if it can."""
+    bounds: dict[int, Loss] = {}
+    for chunk in small_chunks(len(entries), len(best.output)):
+        boxes = np.tile(best.box, (len(entries[chunk]), 1, 1))
+        for rival in solve(_excluding(best.output, boxes, entries[chunk])):
+            entry = int((rival.box != best.box).any(axis=0).argmax())
+            bounds[entry] = min(rival.loss, bounds.get(entry, rival.loss))
+    return bounds
+
+
+def _parts(parent: _Solved, entries: Ints, first: int) -> Floats:
+    """Return the boxes of ``entries[first:]``, in each of which the earlier entries are fixed."""
+    places = np.full(len(parent.output), len(entries))
     places[entries] = np.arange(len(entries))
-    for chunk in small_chunks(len(entries), len(output)):
-        cuts = np.arange(chunk.start, chunk.stop)
-        for side, step in ((_LOWER, 1), (_UPPER, -1)):
-            boxes = np.where(places < cuts[:, None, None], output, box)
-            boxes[cuts - chunk.start, side, entries[cuts]] = output[entries[cuts]] + step
-            is_open = (boxes[:, _LOWER] <= boxes[:, _UPPER]).all(axis=1)
-            yield boxes[is_open]
+    is_earlier = places < np.arange(first, len(entries))[:, None, None]
+    boxes = np.where(is_earlier, parent.output, parent.box)
+    return _excluding(parent.output, boxes, entries[first:])
 
 
-def _loss(scores: Floats, output: Floats) -> tuple[float, float]:
+def _excluding(output: Floats, boxes: Floats, entries: Ints) -> Floats:
+    """Return the parts of each box in which its entry is above the output's, or below."""
+    values = output[entries]
+    rows = np.arange(len(boxes))
+    can_rise = values + 1 <= boxes[rows, _UPPER, entries]
+    above = boxes[can_rise]
+    above[rows[: len(above)], _LOWER, entries[can_rise]] = values[can_rise] + 1
+    can_fall = values - 1 >= boxes[rows, _LOWER, entries]
+    below = boxes[can_fall]
+    below[rows[: len(below)], _UPPER, entries[can_fall]] = values[can_fall] - 1
+    return np.concatenate([above, below])
+
+
+def _loss(scores: Floats, output: Floats) -> Loss:
     """Return −⟨scores, output⟩ in two parts, so that a large score does not swallow the others."""
     terms = (-scores[output != 0] * output[output != 0]).tolist()
     total = math.fsum(terms)

@@ -20,7 +20,7 @@ def unimodular_structure(matrix: sparse.csr_array) -> str | None:
     core = _peeled(matrix)
     for rows in (core, sparse.csr_array(core.T)):
         rows.sort_indices()
-        if _is_network(rows):
+        if network_signs(rows) is not None:
             return "a network, or a bipartite graph"
         if not _has_one_sign_a_row(rows):
             continue
@@ -42,14 +42,14 @@ def _peeled(matrix: sparse.csr_array) -> sparse.csr_array:
     return matrix[np.diff(matrix.indptr) > 1]
 
 
-def _is_network(rows: sparse.csr_array) -> bool:
-    """Return whether negating some columns leaves one 1 and one −1 in each row."""
+def network_signs(rows: sparse.csr_array) -> Ints | None:
+    """Return signs for the columns that leave at most one 1 and one −1 in each row, or None."""
     lengths = np.diff(rows.indptr)
     if np.any(lengths > 2):
-        return False
+        return None
     first = rows.indptr[:-1][lengths == 2]
     apart = rows.data[first] == rows.data[first + 1]
-    return _has_two_sides(rows.shape[1], rows.indices[first], rows.indices[first + 1], apart)
+    return _sides(rows.shape[1], rows.indices[first], rows.indices[first + 1], apart)
 
 
 def _has_one_sign_a_row(rows: sparse.csr_array) -> bool:
@@ -73,15 +73,18 @@ def _is_two_laminar_families(rows: sparse.csr_array) -> bool:
     cross = overlaps.data < np.minimum(lengths[overlaps.row], lengths[overlaps.col])
     first = overlaps.row[cross]
     second = overlaps.col[cross]
-    return _has_two_sides(len(lengths), first, second, apart=np.ones(len(first), dtype=bool))
+    return _sides(len(lengths), first, second, apart=np.ones(len(first), dtype=bool)) is not None
 
 
-def _has_two_sides(n_nodes: int, first: Ints, second: Ints, apart: Bools) -> bool:
-    """Return whether nodes can take sides so that exactly the pairs marked `apart` differ."""
+def _sides(n_nodes: int, first: Ints, second: Ints, apart: Bools) -> Ints | None:
+    """Return a sign for each node so that exactly the pairs marked `apart` differ, or None."""
     # Node i + n_nodes stands for "i is on the other side"; it must not be tied to i itself.
     opposite = second + n_nodes
     heads = np.concatenate([first, first + n_nodes])
     tails = np.concatenate([np.where(apart, opposite, second), np.where(apart, second, opposite)])
     ties = sparse.coo_array((np.ones(len(heads)), (heads, tails)), shape=(2 * n_nodes, 2 * n_nodes))
     _, groups = connected_components(ties, directed=False)
-    return bool(np.all(groups[:n_nodes] != groups[n_nodes:]))
+    sides: Ints = np.sign(groups[:n_nodes] - groups[n_nodes:])
+    if sides.all():
+        return sides
+    return None

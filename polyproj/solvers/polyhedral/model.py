@@ -40,11 +40,11 @@ def measure_gaps(
         gap = row_gap(matrix, limits, i, iterate)
         is_met = is_slack(limits, iterate, i) & (gap.error <= 0.0)
         gaps[i] = where(is_met, 0.0, gap.value)
-        rounding[i] = gap.rounding
         length = matrix.row_start[i + 1] - matrix.row_start[i]
         share = 1.0
         if length > _LONG_ROW:
             share = _LONG_ROW / length
+        rounding[i] = gap.rounding / share  # A long row's limit may be a rounded sum itself.
         error = max(error, gap.error)
         worst = max(worst, share * (abs(gap.value) - gap.rounding))
     return error, worst

@@ -14,6 +14,7 @@ from polyproj.core.limits import Limits
 from polyproj.simd.jit import inlined, routine
 from polyproj.simd.links import Link
 from polyproj.solvers.polyhedral.budget import is_spent, spend
+from polyproj.solvers.polyhedral.certificate import MARGIN
 from polyproj.solvers.polyhedral.line_search import Step, take_step
 from polyproj.solvers.polyhedral.matrix import Matrix
 from polyproj.solvers.polyhedral.model import (
@@ -55,6 +56,8 @@ def newton(
         error, worst = measure_gaps(matrix, limits, iterate, step.gap, step.rounding)
         if not goal < error < math.inf or steps_left <= 0 or is_spent(step.budget):
             return float(error)
+        if MARGIN * error <= goal and _is_all_rounding(step, goal):
+            return float(error)
         spend(step.budget, _PASSES * (len(matrix.value) + len(step.gap) + len(iterate.point)))
         n_working = _choose_rows(limits, iterate, step, worst)
         is_first = steps_left == max_steps
@@ -77,6 +80,15 @@ def newton(
         steps_left -= 1
         if is_stalled and not length > 0.0:  # Even the better direction leads nowhere.
             steps_left = 0
+
+
+@routine
+def _is_all_rounding(step: Step, goal: float) -> bool:
+    """Tell whether rounding explains the gaps. Between dependent rows, no step removes that."""
+    for i in range(len(step.gap)):  # noqa: SIM110
+        if abs(step.gap[i]) > goal + step.rounding[i]:
+            return False
+    return True
 
 
 @routine

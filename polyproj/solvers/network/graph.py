@@ -1,0 +1,47 @@
+"""A network, and its best flows for a batch of scores."""
+
+import numpy as np
+
+from polyproj.core.arrays import Floats, Ints, read_only
+from polyproj.core.chunks import run_chunks
+from polyproj.core.examples import offsets
+
+_PASSES = 20  # Over the arcs, in a typical solve.
+
+
+class Network:
+    """Arc k leads from the node ``tails[k]`` to ``heads[k]``."""
+
+    def __init__(self, tails: Ints, heads: Ints, n_nodes: int) -> None:
+        self._n_nodes = n_nodes
+        self._ends = np.pad([tails, heads], ((0, 0), (0, n_nodes))).astype(np.uint32)
+        self._by_head = np.argsort(heads, kind="stable").astype(np.uint32)
+        self._head_start = offsets(np.bincount(heads, minlength=n_nodes)).astype(np.uint32)
+
+    def best_flows(self, scores: Floats, lower: Floats, upper: Floats, n_wanted: int) -> Floats:
+        """Return the best flow on the first `n_wanted` arcs; NaN for an example without one.
+
+        The scores are those of the first arcs, and -inf fixes a flow at 0. The bounds are those of
+        all arcs, with a row for each example or one for all.
+        """
+        from polyproj.solvers.network.simplex import maximize
+        from polyproj.solvers.network.tree import Arcs, Tree
+
+        scores = read_only(scores)
+        flows = np.empty((len(scores), n_wanted))
+        n_arcs = self._ends.shape[1]
+
+        def work(chunk: slice) -> None:
+            arcs = Arcs(
+                *self._ends.copy(),
+                self._by_head,
+                self._head_start,
+                *np.empty((3, n_arcs), np.int64),
+                *np.empty((4, n_arcs)),
+            )
+            tree = Tree._make(np.empty((len(Tree._fields), self._n_nodes + 1), np.int64))
+            rows = chunk if len(lower) > 1 else slice(1)
+            maximize(scores[chunk], lower[rows], upper[rows], flows[chunk], arcs, tree)
+
+        run_chunks(work, len(scores), _PASSES * n_arcs)
+        return flows
