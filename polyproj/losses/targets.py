@@ -204,8 +204,13 @@ def _in_doubt(convex_set: ConvexSet, targets: Floats) -> Bools:
 
 
 def _in_hull(convex_set: ConvexSet, targets: Floats, tol: float, precision: float) -> Bools:
+    from polyproj.solvers.linear.completion import complete
+
     fits = np.ones(len(targets), dtype=bool)
     rows = np.flatnonzero(_in_doubt(convex_set, targets))
+    system = output_system(convex_set)
+    if len(rows) and system is not None:  # Most targets are outputs, and plainly so.
+        rows = rows[~complete(system, targets[rows], whole=True)[1]]
     if not len(rows):
         return fits
     blocks = blocks_of(convex_set)

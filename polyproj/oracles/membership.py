@@ -393,6 +393,24 @@ def _as_outputs(convex_set: ConvexSet, task: _Points) -> tuple[Floats, Bools]:
     return np.zeros(len(task.points)), outputs.is_output(convex_set, task.points)
 
 
+def _no_auxiliary(convex_set: ConvexSet, _setting: None) -> str | None:
+    has_rows = isinstance(convex_set, Polytope) and convex_set._has_rows_at_hand
+    if has_rows and not convex_set._has_formulas and outputs.plain_system(convex_set) is None:
+        return None
+    return "it has no auxiliary variables to guess"
+
+
+def _by_guessing(
+    polytope: Polytope, task: _Points, data: ExampleData | None = None
+) -> tuple[Floats, Bools]:
+    """Accept the points whose auxiliary variables are easy to find, as those of targets are."""
+    from polyproj.solvers.linear.completion import complete
+
+    limits = data.limits if data else None
+    _, fits = complete(polytope._linear_system(), task.points, limits, whole=False)
+    return np.zeros(len(fits)), fits
+
+
 def _by_projection(convex_set: ConvexSet, task: _Points) -> tuple[Floats, None]:
     distinct, copies = np.unique(task.points, axis=0, return_inverse=True)
     try:
@@ -419,6 +437,7 @@ MEMBERSHIP = Operation(
         Method("specialized", _no_formula, _by_formula),
         Method("outputs", _no_recurrence, _as_outputs),
         Split(blocks_of, combine=np.maximum),
+        Method("completion", _no_auxiliary, _by_guessing, takes_limits=True),
         Method("projection", lambda *_: None, _by_projection),
     ),
     nothing=lambda task: np.zeros(len(task.points)),

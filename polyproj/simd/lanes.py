@@ -65,6 +65,11 @@ def where(condition: Any, if_true: Lanes, if_false: Lanes) -> Lanes:
     return if_false
 
 
+def larger(left: Lanes, right: Lanes) -> Lanes:
+    """Return the larger of two numbers, neither NaN. Unlike `max`, it vectorises in reductions."""
+    return np.float64(max(left, right))
+
+
 def any_lane(condition: Any) -> bool:
     """Tell whether a condition holds in some lane."""
     return bool(condition)
@@ -179,6 +184,13 @@ def _emit_exponent_field(builder: Any, value: Any) -> Any:
     return builder.bitcast(builder.or_(field, _words_like(value, _BITS_OF_2_TO_52)), value.type)
 
 
+def _emit_larger(builder: Any, left: Any, right: Any) -> Any:
+    double = ir.DoubleType()
+    signature = ir.FunctionType(double, [double, double])
+    maximum = builder.module.declare_intrinsic("llvm.maxnum", [double], signature)
+    return builder.call(maximum, [left, right], fastmath=("nnan", "nsz"))
+
+
 def _emit_any(builder: Any, flags: Any) -> Any:
     bits = ir.IntType(WIDTH)
     return builder.icmp_unsigned("!=", builder.bitcast(flags, bits), bits(0))
@@ -214,6 +226,8 @@ for _function in (operator.and_, operator.iand):
 _define(operator.or_, _flags(_flags, _flags), ir.IRBuilder.or_)
 
 # The public functions, on vectors and on plain values.
+_define(larger, _numbers(_numbers, _numbers), _choosing(">"))
+_define(larger, types.float64(types.float64, types.float64), _emit_larger)
 _define(any_lane, types.boolean(_flags), _emit_any)
 _define(any_lane, types.boolean(types.boolean), lambda _, flag: flag)
 for _number, _flag in ((_numbers, _flags), (types.float64, types.boolean)):

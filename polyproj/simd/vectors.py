@@ -1,32 +1,10 @@
 """Small operations on vectors, written so that they compile to SIMD instructions."""
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import types
 
 from polyproj.core.arrays import Floats
-from polyproj.simd.jit import compiled_as, inlined, routine, vector_routine
-from polyproj.simd.lanes import Lanes, where
-
-
-def _emit_maximum(builder: Any, left: Any, right: Any) -> Any:
-    double = ir.DoubleType()
-    signature = ir.FunctionType(double, [double, double])
-    maximum = builder.module.declare_intrinsic("llvm.maxnum", [double], signature)
-    return builder.call(maximum, [left, right], fastmath=("nnan", "nsz"))
-
-
-@compiled_as(types.float64(types.float64, types.float64), _emit_maximum)
-def _maximum_of_numbers(left: float, right: float) -> float:
-    return np.float64(max(left, right))
-
-
-@inlined
-def larger(left: float, right: float) -> float:
-    """Return the larger of two numbers, neither NaN. Unlike `max`, it vectorises in reductions."""
-    return _maximum_of_numbers(left, right)
+from polyproj.simd.jit import inlined, routine, vector_routine
+from polyproj.simd.lanes import Lanes, larger, where
 
 
 @inlined

@@ -317,16 +317,28 @@ def _infer(trees: Arborescence, scores: Floats) -> Gibbs:
 
 @register_own("sample", Arborescence)
 def _sample(trees: Arborescence, scores: Floats, rng: np.random.Generator) -> Floats:
-    """Draw each word's head from its marginals, and mask its other heads."""
-    scores = scores.copy()
-    words = np.arange(trees.n_words)
-    for word in words:
-        chances = _infer(trees, scores).marginals[:, :, word]
-        chances[np.isinf(scores[:, :, word])] = 0.0
-        # In a race of exponential clocks, each head wins in proportion to its chance.
-        heads = (chances / rng.exponential(size=chances.shape)).argmax(axis=1)
-        scores[:, :, word] = np.where(words == heads[:, None], 0.0, -np.inf)
-    return np.asarray(scores == 0, dtype=np.float64)
+    """Draw by Wilson's walks, and by elimination where those take too long."""
+    is_new = np.append(True, (scores[1:] != scores[:-1]).any(axis=(1, 2)))
+    distinct = np.flatnonzero(is_new)
+    with reporting_examples(distinct):
+        has_no_tree = np.isnan(_argmax(trees, scores[distinct])[:, 0, 0])
+        trees._check_masks(scores[distinct], np.flatnonzero(has_no_tree))
+    arcs = scores.mT.copy()
+    if trees.single_root:  # Draw the root's child first, and mask its other arcs.
+        marginals = _infer(trees, scores[distinct]).marginals
+        chances = marginals.diagonal(axis1=1, axis2=2)[np.cumsum(is_new) - 1]
+        # In a race of exponential clocks, each word wins in proportion to its chance.
+        children = (chances / rng.exponential(size=chances.shape)).argmax(axis=1)
+        words = np.arange(trees.n_words)
+        arcs[:, words, words] = -np.inf
+        arcs[np.arange(len(arcs)), children] = np.where(words == children[:, None], 0.0, -np.inf)
+    draws = np.zeros(scores.shape)
+    for chunk in small_chunks(len(scores), trees.size):
+        special.arborescence.walk(arcs[chunk], rng, draws[chunk])
+        trapped = chunk.start + np.flatnonzero(np.isnan(draws[chunk, 0, 0]))
+        if len(trapped):
+            draws[trapped] = special.arborescence.by_halves(arcs[trapped], rng)
+    return draws
 
 
 @register_own("cuts", Arborescence)

@@ -12,8 +12,8 @@ from numba.extending import is_jitted
 
 from polyproj.core.arrays import EPSILON, Bools, Floats, Ints
 from polyproj.simd.jit import inlined, kernel, routine
-from polyproj.simd.lanes import WIDTH, Lanes, as_lanes, as_one_lane, empty_lanes
-from polyproj.simd.vectors import fill, larger
+from polyproj.simd.lanes import WIDTH, Lanes, as_lanes, as_one_lane, empty_lanes, larger
+from polyproj.simd.vectors import fill
 from polyproj.solvers.forest.graph import END, LABEL, LEFT, NO_LABEL, RIGHT, Forest
 
 _ONE = np.uint64(1)  # Numba tests a signed index for being negative.

@@ -68,12 +68,7 @@ class CompiledSearch:
         self._lattice = Lattice(system)
         self._checker = Checker(system)
         self._scaled = _ScaledRows(system)
-        matrix = Matrix(
-            system.matrix.indptr.astype(np.uint32),
-            system.matrix.indices.astype(np.uint32),
-            self._scaled.entries,
-            system.matrix.tocsc().indptr.astype(np.uint32),
-        )
+        matrix = Matrix.of(system.matrix)._replace(value=self._scaled.entries)
         self._rows = Rows(matrix, self._scaled.rounding, system.integer.copy())
         self._limits = self._lattice.rounded_inwards(_boxed_limits(system))
         self._box = self._box_of(self._limits)

@@ -98,12 +98,16 @@ def _with_room_for(leading: Floats, system: LinearSystem) -> LinearSystem:
 
 
 def are_outputs(system: LinearSystem, points: Floats) -> Bools:
-    """Check points exactly; a solver supplies the auxiliary columns where they are missing."""
+    """Check points exactly; a guess, or else a solver, supplies missing auxiliary columns."""
     if points.shape[1] < system.n_columns:
-        program = LinearProgram(system)
-        distinct, copies = np.unique(points, axis=0, return_inverse=True)
-        fits = [program.completion(y) is not None for y in distinct]
-        return np.array(fits, dtype=bool)[copies]
+        from polyproj.solvers.linear.completion import complete
+
+        fits = are_outputs(system, complete(system, points, whole=True)[0])
+        if not fits.all():
+            program = LinearProgram(system)
+            distinct, copies = np.unique(points[~fits], axis=0, return_inverse=True)
+            fits[~fits] = np.array([program.completion(y) is not None for y in distinct])[copies]
+        return fits
     checker = Checker(rounded_inwards(system))
     n_chunks = 1 + len(points) * (system.n_rows + system.n_columns) // _CHECKED_ENTRIES
     return np.concatenate([checker.accepts(chunk) for chunk in np.array_split(points, n_chunks)])

@@ -22,7 +22,8 @@ import numpy as np
 
 from polyproj.core.arrays import EPSILON, Bools, Floats
 from polyproj.simd.jit import routine, spliced, vector_routine
-from polyproj.simd.vectors import copy, larger, largest_magnitude, smaller, total
+from polyproj.simd.lanes import larger
+from polyproj.simd.vectors import copy, largest_magnitude, smaller, total
 from polyproj.solvers.min_norm.corral import (
     Corral,
     add_edge,

@@ -19,7 +19,8 @@ import numpy as np
 
 from polyproj.core.arrays import EPSILON, Floats
 from polyproj.simd.jit import inlined, kernel, routine, spliced
-from polyproj.simd.vectors import fill, larger, largest_magnitude
+from polyproj.simd.lanes import larger
+from polyproj.simd.vectors import fill, largest_magnitude
 from polyproj.solvers.network.start import start
 from polyproj.solvers.network.tree import (
     NONE,

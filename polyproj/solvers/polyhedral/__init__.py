@@ -22,10 +22,14 @@ The compiled solvers, each with the parts that only it uses:
       symbolic            its linear systems, on one pattern for all lanes
     careful             one example at a time, ever more carefully
       newton              its Newton loop, on the working rows
-      normal              its linear systems: by `cholesky`, or by `conjugate_gradient`
+      normal              its linear systems: by `cholesky`, `dense` or `conjugate_gradient`
       shifting            twice the precision, for multipliers too large to certify
       budget              the count of work, which ends an example that takes too much
-    sweeps              a start for `careful` without linear systems, where those fill in
+
+Two methods that only find them a start, where their linear systems fill in:
+
+    active_set          one constraint at a time, on a small problem
+    sweeps              passes over the rows, on a large one
 
 What they share. A routine that takes `Lanes` compiles for one example and for a group:
 

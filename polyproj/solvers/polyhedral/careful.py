@@ -56,11 +56,11 @@ class Workspace(NamedTuple):
     normal: NormalSpace
 
 
-def allocate(matrix: Matrix) -> Workspace:
+def allocate(matrix: Matrix, n_dense: int) -> Workspace:
     """Make a work space for one thread."""
     n_rows = len(matrix.row_start) - 1
     n_columns = len(matrix.column_start) - 1
-    normal_space = normal.allocate(matrix)
+    normal_space = normal.allocate(matrix, n_dense)
     iterate = Iterate(
         multipliers=np.empty(n_rows),
         reduced=np.empty(n_columns),

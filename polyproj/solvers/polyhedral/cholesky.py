@@ -223,6 +223,12 @@ def eliminate(k: int, diagonal: Lanes, shift: Lanes, factor: Factor, dense_row: 
     for p in span(factor.start[k], factor.stop[k]):
         short_loop()
         dense_row[factor.column[p]] = 0.0
+    return invert_pivot(diagonal, removed, shift)
+
+
+@inlined
+def invert_pivot(diagonal: Lanes, removed: Lanes, shift: Lanes) -> Lanes:
+    """Return the inverse of what elimination leaves of a diagonal entry; 0 if that is nothing."""
     pivot = max(diagonal - removed, 0.0) + shift + _RELATIVE_SHIFT * diagonal
     return where(pivot > _SMALLEST_PIVOT, 1.0 / max(pivot, _SMALLEST_PIVOT), 0.0)
 

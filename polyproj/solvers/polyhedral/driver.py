@@ -17,13 +17,21 @@ from scipy import sparse
 
 from polyproj.core.arrays import Bools, Floats, Ints, all_true, read_only
 from polyproj.core.chunks import run_chunks
-from polyproj.core.examples import offsets, put, take
+from polyproj.core.examples import put, take
 from polyproj.core.geometry import GEOMETRIES, Geometry
 from polyproj.core.limits import Limits
 from polyproj.core.memory import require_memory
 from polyproj.simd.lanes import WIDTH, empty_lanes
-from polyproj.simd.links import Link
-from polyproj.solvers.polyhedral import careful, cholesky, jacobian, lock_step, normal, sweeps
+from polyproj.simd.links import KL, Link
+from polyproj.solvers.polyhedral import (
+    active_set,
+    careful,
+    cholesky,
+    jacobian,
+    lock_step,
+    normal,
+    sweeps,
+)
 from polyproj.solvers.polyhedral.certificate import MARGIN
 from polyproj.solvers.polyhedral.matrix import Matrix
 from polyproj.solvers.polyhedral.symbolic import Pattern
@@ -43,6 +51,12 @@ _MOST_CONSTRAINTS_IN_LANES = 600  # With more, a group waits too long for its sl
 _LANE_WORK_PER_ENTRY = 40.0  # Past it, factorising only the working constraints is faster.
 _MOST_OWN_PRODUCTS = 8_000  # In a pattern. With more, those of a group outgrow the caches.
 _WORK_WORTH_SWEEPS = 2e3  # Of a factorisation, for each entry. A thousand sweeps take as long.
+_DENSE_WORK = 10.0  # Of a factorisation, for each entry. Past it, dense arithmetic is faster.
+_MOST_DENSE_ROWS = 300  # With more, conjugate gradients are faster.
+_MOST_DENSE_ENTRIES = 1 << 20  # Of those rows, with their zeros. More outgrow the caches.
+_MOST_ACTIVE = 64  # Variables. With more, Newton's few steps beat the active-set method's many.
+_MOST_IN_GRAM = 1000  # Constraints. That method keeps the product of each pair.
+_LONG_SUM = 500
 _PRODUCT_PASSES = 5  # Over the problem, roughly, in one product with a Jacobian.
 
 _last_spaces = threading.local()
@@ -69,7 +83,7 @@ class NewtonSolver:
 
     def __init__(self, rows: sparse.csr_array) -> None:
         self._rows = rows
-        self.matrix = _for_kernels(rows)
+        self.matrix = Matrix.of(rows)
         self._n_entries = int(rows.nnz + sum(rows.shape))
         self.values: Floats = rows.data[None]  # For each example, or in one row for all.
 
@@ -113,11 +127,8 @@ class NewtonSolver:
         warm = start is not None and start.shape == shape
         multipliers = np.array(start) if warm else np.empty(shape)
         solved = Solved(np.empty(scores.shape), np.empty(n_examples), multipliers)
+        warm = self._find_start(limits, link, scores, tol, multipliers, warm=warm)
         if not self.takes_lanes(n_examples):
-            is_euclidean = link.size == 0
-            if is_euclidean and self._factorization > _WORK_WORTH_SWEEPS * self._n_entries:
-                self._by_sweeps(limits, scores, tol, multipliers, warm=warm)
-                warm = True
             self._carefully(limits, link, scores, tol, solved, warm=warm, effort=effort)
             return solved
 
@@ -182,7 +193,7 @@ class NewtonSolver:
                 vectors[chunk],
                 products[chunk],
                 errors[chunk],
-                self._space(normal.allocate),
+                self._space(normal.allocate, self._n_dense),
             )
 
         if self.takes_lanes(n_examples) and len(self.values) == 1:
@@ -221,7 +232,7 @@ class NewtonSolver:
         firsts = np.append(rows, rows.repeat(lengths))
         seconds: Any = np.append(rows, columns)
         products, self._pairs = _products_of_rows(self._rows, firsts, seconds)
-        return Pattern(rows, factor.start, factor.stop, columns, _for_kernels(products))
+        return Pattern(rows, factor.start, factor.stop, columns, Matrix.of(products))
 
     @property
     def allowance(self) -> float:
@@ -240,6 +251,14 @@ class NewtonSolver:
         # Or it eliminates the rows, and factorises a dense matrix on the columns.
         by_columns = len(lengths) ** 3 / 6 + len(lengths) * self._rows.nnz
         return float(min(by_rows, by_columns))
+
+    @cached_property
+    def _n_dense(self) -> int:
+        """The most working rows that are factorised densely."""
+        n_rows, n_columns = self._rows.shape
+        if numba.config.DISABLE_JIT or self._factorization < _DENSE_WORK * self._n_entries:
+            return 0
+        return int(min(n_rows, _MOST_DENSE_ROWS, _MOST_DENSE_ENTRIES // n_columns))
 
     def _analysis(self, weights: Floats) -> tuple[float, cholesky.Factor]:
         """Return the work and the pattern of the factor, on the columns of nonzero weight."""
@@ -276,25 +295,50 @@ class NewtonSolver:
 
         self._run_groups(work, len(scores))
 
-    def _by_sweeps(
-        self, limits: Limits, scores: Floats, tol: float, multipliers: Floats, *, warm: bool
-    ) -> None:
-        """Fill `multipliers`. If `warm`, start from them."""
-        multipliers[~np.isfinite(multipliers) | (not warm)] = 0.0
+    def _find_start(
+        self,
+        limits: Limits,
+        link: Link,
+        scores: Floats,
+        tol: float,
+        multipliers: Floats,
+        *,
+        warm: bool,
+    ) -> bool:
+        """Improve `multipliers`, where another method beats Newton's. Tell if they are a start."""
+        n_rows, n_columns = self._rows.shape
+        is_euclidean = link.size == 0
+        is_small = n_columns <= _MOST_ACTIVE and n_rows <= _MOST_IN_GRAM
         goal = 0.1 * MARGIN * tol  # Within Newton's own, so that it need take no step.
 
-        def work(chunk: slice) -> None:
-            sweeps.sweep_batch(
-                self.matrix,
-                self._values_of(chunk),
-                limits.take(chunk),
-                scores[chunk],
-                goal,
-                multipliers[chunk],
-                np.empty(scores.shape[1]),
-            )
+        def problems(chunk: slice) -> tuple[Any, ...]:
+            return self.matrix, self._values_of(chunk), limits.take(chunk), scores[chunk]
 
-        run_chunks(work, len(scores), int(_WORK_WORTH_SWEEPS * self._n_entries))
+        def by_active_set(chunk: slice) -> None:
+            space = self._space(active_set.allocate)
+            active_set.activate_batch(*problems(chunk), multipliers[chunk], space)
+
+        def by_sweeps(chunk: slice) -> None:
+            sweeps.sweep_batch(*problems(chunk), goal, multipliers[chunk], np.empty(n_columns))
+
+        def by_scaling(chunk: slice) -> None:
+            sweeps.scale_batch(*problems(chunk), goal, multipliers[chunk], np.empty(n_columns))
+
+        if is_euclidean and is_small and self._n_dense and not warm:
+            run_chunks(by_active_set, len(scores), n_columns * (n_rows + n_columns))
+        elif is_euclidean and self._factorization > _WORK_WORTH_SWEEPS * self._n_entries:
+            multipliers[~np.isfinite(multipliers) | (not warm)] = 0.0
+            run_chunks(by_sweeps, len(scores), int(_WORK_WORTH_SWEEPS * self._n_entries))
+        elif link == Link(KL, n_columns) and not warm and self._suits_scaling(len(scores)):
+            run_chunks(by_scaling, len(scores), self._n_entries)
+        else:
+            return warm
+        return True
+
+    def _suits_scaling(self, n_examples: int) -> bool:
+        """Tell whether the rows are plain sums, so long that a factor is mostly reading."""
+        is_long = self._rows.nnz > _LONG_SUM * self._rows.shape[0] > 0
+        return bool(is_long and not self.takes_lanes(n_examples) and (self.values == 1).all())
 
     def _carefully(
         self,
@@ -311,7 +355,7 @@ class NewtonSolver:
         allowance = min(effort * self.allowance, _MOST_WORK)
 
         def work(chunk: slice) -> None:
-            space = self._space(careful.allocate)
+            space = self._space(careful.allocate, self._n_dense)
             while chunk.start < chunk.stop:  # The kernel returns now and then, to let Ctrl-C in.
                 n_done = careful.project_batch(
                     self.matrix,
@@ -367,13 +411,3 @@ def _products_of_rows(
     pairs = (np.array([products.data, of_seconds.data]) - 1).astype(np.uint32)
     products.data = rows.data[pairs].prod(axis=0)
     return products, pairs
-
-
-def _for_kernels(rows: sparse.csr_array) -> Matrix:
-    column_counts = np.bincount(rows.indices, minlength=rows.shape[1])
-    return Matrix(
-        row_start=rows.indptr.astype(np.uint32),
-        column=rows.indices.astype(np.uint32),
-        value=rows.data,
-        column_start=offsets(column_counts).astype(np.uint32),
-    )

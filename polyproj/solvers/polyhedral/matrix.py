@@ -9,10 +9,12 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numpy.typing import NDArray
+from scipy import sparse
 
 from polyproj.core.arrays import Floats
-from polyproj.simd.jit import compiled_as, inlined, routine, spliced
-from polyproj.simd.lanes import Lanes, where
+from polyproj.core.examples import offsets
+from polyproj.simd.jit import compiled_as, inlined, routine, spliced, vector_routine
+from polyproj.simd.lanes import Lanes, larger, where
 from polyproj.simd.vectors import fill, rounding_error
 
 # Indices are unsigned so that Numba does not test each one for wrapping around.
@@ -29,6 +31,17 @@ class Matrix(NamedTuple):
     column: Indices
     value: Floats
     column_start: Indices  # Where each column would begin if the matrix were stored by columns.
+
+    @classmethod
+    def of(cls, rows: sparse.csr_array) -> "Matrix":
+        """Return SciPy's rows, with the same entries."""
+        column_counts = np.bincount(rows.indices, minlength=rows.shape[1])
+        return cls(
+            row_start=rows.indptr.astype(np.uint32),
+            column=rows.indices.astype(np.uint32),
+            value=rows.data,
+            column_start=offsets(column_counts).astype(np.uint32),
+        )
 
 
 def _emit_barrier(builder: Any) -> None:
@@ -76,18 +89,41 @@ def measure_row(matrix: Matrix, row: int, point: Floats) -> tuple[Lanes, Lanes, 
     The unit is 1 unless some coefficient is tiny beside the largest, as in a big-M row. A tiny
     gap may then hide a large error in that coefficient's variable.
     """
-    activity = 0.0
-    magnitude = 0.0
-    smallest = 1.0
-    for p in entries(matrix, row):
-        short_loop()
-        term = matrix.value[p] * point[matrix.column[p]]
-        activity += term
-        magnitude += abs(term)
-        smallest = min(smallest, where(matrix.value[p] != 0.0, abs(matrix.value[p]), 1.0))
+    if _is_full(matrix, row, point):
+        activity, magnitude, smallest = _measure_full_row(matrix, row, point)
+    else:
+        activity = 0.0
+        magnitude = 0.0
+        smallest = 1.0
+        for p in entries(matrix, row):
+            short_loop()
+            term = matrix.value[p] * point[matrix.column[p]]
+            activity += term
+            magnitude += abs(term)
+            smallest = min(smallest, where(matrix.value[p] != 0.0, abs(matrix.value[p]), 1.0))
     if matrix.row_start[row + 1] - matrix.row_start[row] > _PLAIN_SUM_TERMS:
         activity = _compensated_dot(matrix, row, point)
     return activity, magnitude, min(1.0, WIDE_ROW * smallest)
+
+
+@inlined
+def _is_full(matrix: Matrix, row: int, vector: Floats) -> bool:
+    """Tell whether a row has every column. Its loops then need no indices, and so vectorise."""
+    return bool(matrix.row_start[row + 1] - matrix.row_start[row] == len(vector))
+
+
+@vector_routine
+def _measure_full_row(matrix: Matrix, row: int, point: Floats) -> tuple[Lanes, Lanes, Lanes]:
+    first = matrix.row_start[row]
+    activity = 0.0
+    magnitude = 0.0
+    negated = -1.0
+    for j in span(0, len(point)):
+        value = matrix.value[first + j]
+        activity += value * point[j]
+        magnitude += abs(value * point[j])
+        negated = larger(negated, where(value != 0.0, -abs(value), -1.0))
+    return activity, magnitude, -negated
 
 
 @routine
@@ -106,6 +142,10 @@ def _compensated_dot(matrix: Matrix, row: int, vector: Floats) -> Lanes:
 @inlined
 def add_row(matrix: Matrix, row: int, factor: Lanes, vector: Floats) -> None:
     """Add factor·A[row] to `vector`."""
+    if _is_full(matrix, row, vector):
+        for j in span(0, len(vector)):
+            vector[j] += factor * matrix.value[matrix.row_start[row] + j]
+        return
     for p in entries(matrix, row):
         short_loop()
         vector[matrix.column[p]] += factor * matrix.value[p]

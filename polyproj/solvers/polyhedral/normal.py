@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from polyproj.core.arrays import Floats
 from polyproj.simd.jit import routine
-from polyproj.solvers.polyhedral import cholesky, conjugate_gradient
+from polyproj.solvers.polyhedral import cholesky, conjugate_gradient, dense
 from polyproj.solvers.polyhedral.budget import Budget, unlimited
 from polyproj.solvers.polyhedral.cholesky import Elimination, Factor, factorize, substitute
 from polyproj.solvers.polyhedral.conjugate_gradient import Krylov, iterate
+from polyproj.solvers.polyhedral.dense import Dense
 from polyproj.solvers.polyhedral.matrix import Indices, Matrix
 
 # The entries that a factor may have: this many, and this many for each entry of the matrix.
@@ -24,15 +25,17 @@ class NormalSpace(NamedTuple):
 
     factor: Factor
     elimination: Elimination
+    dense: Dense  # Without room for any row, unless the factor fills in.
     krylov: Krylov
     budget: Budget
 
 
-def allocate(matrix: Matrix) -> NormalSpace:
-    """Make a work space that is linear in the size of the matrix."""
+def allocate(matrix: Matrix, n_dense: int = 0) -> NormalSpace:
+    """Make a work space that is linear in the matrix. Up to `n_dense` rows are taken as dense."""
     capacity = _LEAST_CAPACITY + _CAPACITY_PER_ENTRY * len(matrix.value)
     factor, elimination = cholesky.allocate(matrix, capacity)
-    return NormalSpace(factor, elimination, conjugate_gradient.allocate(matrix), unlimited())
+    krylov = conjugate_gradient.allocate(matrix)
+    return NormalSpace(factor, elimination, dense.allocate(matrix, n_dense), krylov, unlimited())
 
 
 @routine
@@ -54,7 +57,9 @@ def solve_normal(
     budget = space.budget
     elimination = space.elimination
     cheap_work = _LEAST_CHEAP_WORK + _CHEAP_WORK_PER_ENTRY * len(matrix.value)
-    if not factorize(matrix, rows, weights, shift, cheap_work, factor, elimination, budget):
+    if 0 < len(rows) <= len(space.dense.gram):
+        dense.factorize(matrix, rows, weights, shift, factor, space.dense, budget)
+    elif not factorize(matrix, rows, weights, shift, cheap_work, factor, elimination, budget):
         if iterate(matrix, rows, weights, shift, right_side, out, space.krylov, budget):
             return False
         if not factorize(matrix, rows, weights, shift, math.inf, factor, elimination, budget):

@@ -1,17 +1,33 @@
-"""Finding Euclidean multipliers one row at a time, where a factor would cost too much.
+"""Finding multipliers one row at a time, where a factor would cost too much.
 
-This is the method of Hildreth (1957), over-relaxed. It needs no linear system, and redundant rows
-do not slow it. Its multipliers only start `careful`, which certifies them or goes on from them.
+In the Euclidean geometry this is the method of Hildreth (1957), over-relaxed. Under KL, on rows
+that are plain sums, it is the iterative proportional fitting of Deming and Stephan (1940). Neither
+needs a linear system, and redundant rows slow neither. Their multipliers only start `careful`,
+which certifies them or goes on from them.
 """
+
+import math
+
+import numpy as np
 
 from polyproj.core.arrays import Floats
 from polyproj.core.limits import Limits
-from polyproj.simd.jit import kernel, routine
-from polyproj.solvers.polyhedral.matrix import Matrix, add_row, entries, short_loop, with_values
+from polyproj.simd.jit import kernel, routine, vector_routine
+from polyproj.simd.links import KL, free_point
+from polyproj.simd.vectors import fill
+from polyproj.solvers.polyhedral.matrix import (
+    Matrix,
+    add_row,
+    entries,
+    short_loop,
+    span,
+    with_values,
+)
 from polyproj.solvers.polyhedral.primal import limits_of, reduce_scores
 
 _RELAXATION = 1.6  # Anything under 2 converges. This takes half the sweeps that 1 does.
 _MOST_SWEEPS = 20_000
+_WORTH_SCALING = 0.7  # Newton's method is faster once a sweep leaves this share of the gap.
 
 
 @kernel
@@ -56,4 +72,48 @@ def _sweep(matrix: Matrix, limits: Limits, multipliers: Floats, reduced: Floats)
             multipliers[i] += change
             add_row(matrix, i, -change, reduced)
             largest = max(largest, abs(change) * curvature)
+    return largest
+
+
+@kernel
+def scale_batch(
+    pattern: Matrix,
+    _values: Floats,
+    limits: Limits,
+    scores: Floats,
+    goal: float,
+    multipliers: Floats,
+    free: Floats,
+) -> None:
+    """Write multipliers for KL, on rows whose entries are all 1. `free` is work space."""
+    for example in range(len(scores)):
+        example_limits = limits_of(limits, example)
+        fill(multipliers[example], 0.0)
+        for j in span(0, len(free)):
+            free[j], _ = free_point(scores[example, j], KL)
+        last_gap = math.inf
+        gap = _scale(pattern, example_limits, multipliers[example], free)
+        while goal < gap < _WORTH_SCALING * last_gap:
+            last_gap = gap
+            gap = _scale(pattern, example_limits, multipliers[example], free)
+
+
+@vector_routine
+def _scale(matrix: Matrix, limits: Limits, multipliers: Floats, free: Floats) -> float:
+    """Scale each row's entries, before clipping, to meet it; return the largest gap."""
+    largest = 0.0
+    for i in range(len(multipliers)):
+        activity = 0.0
+        for p in entries(matrix, i):
+            j = matrix.column[p]
+            activity += min(max(free[j], limits.lower[j]), limits.upper[j])
+        at_upper = multipliers[i] + np.log(activity / limits.row_upper[i])
+        at_lower = multipliers[i] + np.log(activity / max(limits.row_lower[i], 0.0))
+        change = max(at_upper, 0.0) + min(at_lower, 0.0) - multipliers[i]
+        if 0.0 < abs(change) < math.inf:
+            multipliers[i] += change
+            factor = np.exp(-change)
+            for p in entries(matrix, i):
+                free[matrix.column[p]] *= factor
+            largest = max(largest, abs(factor - 1.0) * activity)
     return largest

@@ -5,8 +5,9 @@ import numpy as np
 from polyproj.core.arrays import Floats
 from polyproj.simd.exponential import exp
 from polyproj.simd.jit import inlined, kernel
+from polyproj.simd.lanes import larger
 from polyproj.simd.links import EUCLIDEAN, KL, LOGISTIC, free_point
-from polyproj.simd.vectors import larger, smaller
+from polyproj.simd.vectors import smaller
 
 
 @inlined

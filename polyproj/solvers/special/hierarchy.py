@@ -28,7 +28,8 @@ import numpy as np
 
 from polyproj.core.arrays import Floats, Ints
 from polyproj.simd.jit import inlined, kernel, routine, spliced
-from polyproj.simd.vectors import copy, fill, larger
+from polyproj.simd.lanes import larger
+from polyproj.simd.vectors import copy, fill
 
 _NONE = -1
 _PARENT = 0  # The columns of an array of edges.

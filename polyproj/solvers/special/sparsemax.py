@@ -13,7 +13,8 @@ import numpy as np
 
 from polyproj.core.arrays import Floats
 from polyproj.simd.jit import inlined, kernel, routine
-from polyproj.simd.vectors import fill, larger, largest
+from polyproj.simd.lanes import larger
+from polyproj.simd.vectors import fill, largest
 
 _LANES = 32  # Rows in a group. More fill the vectors, but all wait for the slowest.
 _DEPTH = 64  # A row with this many candidates or more is solved on its own.

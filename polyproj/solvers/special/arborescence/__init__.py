@@ -10,12 +10,24 @@ multipliers λ ≥ 0. Few cuts need one, so they are added as they are found vio
     projection   choosing the cuts, and the batch loop
     derivative   the Jacobian of a projection
     matrix_tree  the marginals of the distribution over all trees
+    sampling     draws from that distribution
 """
 
 from polyproj.solvers.special.arborescence.derivative import multiply
 from polyproj.solvers.special.arborescence.edmonds import maximize
 from polyproj.solvers.special.arborescence.matrix_tree import infer
 from polyproj.solvers.special.arborescence.projection import CUTS_PER_WORD, project
+from polyproj.solvers.special.arborescence.sampling import by_halves, walk
 from polyproj.solvers.special.arborescence.separation import light_cuts, shortfalls
 
-__all__ = ["CUTS_PER_WORD", "infer", "light_cuts", "maximize", "multiply", "project", "shortfalls"]
+__all__ = [
+    "CUTS_PER_WORD",
+    "by_halves",
+    "infer",
+    "light_cuts",
+    "maximize",
+    "multiply",
+    "project",
+    "shortfalls",
+    "walk",
+]

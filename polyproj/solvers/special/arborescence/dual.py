@@ -12,13 +12,15 @@ import numpy as np
 
 from polyproj.core.arrays import Bools, Floats
 from polyproj.simd.exponential import exp
-from polyproj.simd.jit import routine, vector_routine
-from polyproj.simd.vectors import add_multiple, copy, dot, fill, larger, largest, total
+from polyproj.simd.jit import inlined, routine, vector_routine
+from polyproj.simd.lanes import larger
+from polyproj.simd.vectors import add_multiple, copy, count_above, dot, fill, largest, total
 from polyproj.solvers.special.arborescence.edmonds import enters
 from polyproj.solvers.special.damped_newton import MAX_MOVE, slope_of
 from polyproj.solvers.special.sparsemax import threshold
 
 AT_FLOOR = 1e-14  # A multiplier this close to its floor is off it only by rounding.
+_SPARSE = 8  # Where one arc in so many has a value, skipping the others beats vectorising.
 _LONGEST = 1e300  # Keeps the length of a step of zeros finite, and so their product 0.
 
 
@@ -32,7 +34,7 @@ class Cuts(NamedTuple):
     excess: Floats
     step: Floats
     is_held: Bools  # Which multipliers the step leaves at their floors.
-    lines: Floats  # Scratch space: a number for each head, in a row for each cut and one more.
+    line: Floats  # Scratch space: a number for each head.
     hessian: Floats
     factor: Floats  # Its Cholesky factor, with the diagonal inverted.
 
@@ -48,13 +50,11 @@ def evaluate(cuts: Cuts, point: Floats, kl: bool) -> float:
         for cut in range(n_cuts):
             members = cuts.members[cut]
             multiplier = cuts.multipliers[cut]
-            if members[word]:
+            if members[word] and multiplier != 0.0:
                 for head in range(len(row)):
                     row[head] += multiplier if enters(members, word, head) else 0.0
-        _project_on_simplex(row, cuts.lines[0], kl)
-        for cut in range(n_cuts):
-            if cuts.members[cut, word]:
-                cuts.excess[cut] -= _entering(cuts.members[cut], word, row)
+        _project_on_simplex(row, cuts.line, kl)
+        _add_entering(cuts, word, row, -1.0, cuts.excess)
     residual = 0.0
     for cut in range(n_cuts):
         # A negative excess counts only as far as the multiplier could still fall.
@@ -63,13 +63,27 @@ def evaluate(cuts: Cuts, point: Floats, kl: bool) -> float:
     return residual
 
 
+@inlined
+def _enters_cut(cuts: Cuts, cut: int, word: int, head: int) -> bool:
+    return bool(cuts.members[cut, word] & enters(cuts.members[cut], word, head))
+
+
 @vector_routine
-def _entering(members: Bools, word: int, values: Floats) -> float:
-    """Sum the values of a word's arcs that enter a cut."""
-    result = 0.0
-    for head in range(len(values)):
-        result += values[head] if enters(members, word, head) else 0.0
-    return result
+def _add_entering(cuts: Cuts, word: int, values: Floats, factor: float, sums: Floats) -> None:
+    """Add a multiple of the values of a word's arcs to the sum of each cut that they enter."""
+    if _SPARSE * count_above(values, 0.0) < len(values):
+        for head in range(len(values)):
+            if values[head] > 0.0:
+                for cut in range(len(sums)):
+                    sums[cut] += factor * values[head] * _enters_cut(cuts, cut, word, head)
+        return
+    for cut in range(len(sums)):
+        members = cuts.members[cut]
+        if members[word]:
+            entering = 0.0
+            for head in range(len(values)):
+                entering += values[head] if enters(members, word, head) else 0.0
+            sums[cut] += factor * entering
 
 
 @routine
@@ -117,23 +131,24 @@ def find_direction(cuts: Cuts, point: Floats, damping: float, kl: bool) -> float
 def _write_hessian(cuts: Cuts, point: Floats, kl: bool) -> None:
     """Sum, over the words, the covariance of entering two cuts, weighted by the slopes."""
     n_cuts = len(cuts.multipliers)
-    slopes = cuts.lines[n_cuts]
+    slopes = cuts.line
+    means = cuts.factor[0, :n_cuts]  # The factor is yet to be written.
+    centred = cuts.factor[1, :n_cuts]
     for cut in range(n_cuts):
         fill(cuts.hessian[cut, :n_cuts], 0.0)
     for word in range(len(point)):
         for head in range(len(point)):
             slopes[head] = slope_of(point[word, head], kl)
-        for cut in range(n_cuts):
-            members = cuts.members[cut]
-            if not members[word]:
+        fill(means, 0.0)
+        _add_entering(cuts, word, slopes, 1.0 / total(slopes), means)
+        for head in range(len(point)):
+            if slopes[head] == 0.0:
                 continue
-            response = cuts.lines[cut]  # Of the word's arcs, to this cut's multiplier.
-            mean = _entering(members, word, slopes) / total(slopes)
-            for head in range(len(point)):
-                response[head] = slopes[head] * (enters(members, word, head) - mean)
-            for other in range(cut + 1):
-                if cuts.members[other, word]:
-                    cuts.hessian[cut, other] += _entering(cuts.members[other], word, response)
+            for cut in range(n_cuts):
+                centred[cut] = _enters_cut(cuts, cut, word, head) - means[cut]
+            for cut in range(n_cuts):
+                if centred[cut] != 0.0:
+                    add_multiple(cuts.hessian[cut, : cut + 1], slopes[head] * centred[cut], centred)
 
 
 @routine

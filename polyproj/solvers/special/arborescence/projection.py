@@ -55,7 +55,7 @@ def project(
         excess=vectors[2],
         step=vectors[3],
         is_held=np.empty(capacity, np.bool_),
-        lines=np.empty((capacity, n)),
+        line=np.empty(n),
         hessian=squares[0],
         factor=squares[1],
     )
@@ -93,7 +93,7 @@ def _first_cuts(store: Cuts, n_cuts: int) -> Cuts:
         store.excess[:n_cuts],
         store.step[:n_cuts],
         store.is_held,
-        store.lines,
+        store.line,
         store.hessian,
         store.factor,
     )

@@ -15,13 +15,8 @@ import numpy as np
 
 from polyproj.core.arrays import Floats, Ints
 from polyproj.simd.jit import allocator, kernel, routine, spliced
-from polyproj.simd.vectors import (
-    add_multiple,
-    fill,
-    larger,
-    largest_magnitude,
-    rounding_error,
-)
+from polyproj.simd.lanes import larger
+from polyproj.simd.vectors import add_multiple, fill, largest_magnitude, rounding_error
 
 _MODERATE = 1e5  # Multipliers up to this size are accurate enough to rank the scores they leave.
 _MAX_ROUNDS = 24  # Each gains 15 digits, so these span all floats.

@@ -7,7 +7,8 @@ import numpy as np
 from polyproj.core.arrays import Floats
 from polyproj.simd.exponential import exp
 from polyproj.simd.jit import allocator, routine, vector_routine
-from polyproj.simd.vectors import add_multiple, fill, larger, largest_magnitude
+from polyproj.simd.lanes import larger
+from polyproj.simd.vectors import add_multiple, fill, largest_magnitude
 
 
 class Iterate(NamedTuple):

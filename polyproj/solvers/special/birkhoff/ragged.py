@@ -4,7 +4,7 @@ import numpy as np
 
 from polyproj.core.arrays import Bools, Floats, Ints
 from polyproj.simd.jit import kernel
-from polyproj.simd.vectors import larger
+from polyproj.simd.lanes import larger
 from polyproj.solvers.special.birkhoff.assignment import is_accurate, match_rows, new_matching
 
 

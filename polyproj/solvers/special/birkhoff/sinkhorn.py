@@ -9,7 +9,8 @@ import numpy as np
 
 from polyproj.core.arrays import Floats
 from polyproj.simd.jit import routine, vector_routine
-from polyproj.simd.vectors import fill, larger
+from polyproj.simd.lanes import larger
+from polyproj.simd.vectors import fill
 from polyproj.solvers.special.birkhoff.iterate import Iterate, measure
 
 _MIN_SWEEPS = 4  # Before the rate is judged, since the first sweeps say little about it.

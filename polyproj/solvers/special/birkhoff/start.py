@@ -11,11 +11,11 @@ import numpy as np
 from polyproj.core.arrays import Floats, Ints
 from polyproj.simd.exponential import exp
 from polyproj.simd.jit import routine, spliced
+from polyproj.simd.lanes import larger
 from polyproj.simd.vectors import (
     add_multiple,
     copy,
     fill,
-    larger,
     largest,
     largest_magnitude,
     smaller,

@@ -8,7 +8,8 @@ import numpy as np
 from polyproj.core.arrays import Floats, Ints
 from polyproj.simd.exponential import exp
 from polyproj.simd.jit import routine, spliced, vector_routine
-from polyproj.simd.vectors import fill, larger, largest, largest_magnitude
+from polyproj.simd.lanes import larger
+from polyproj.simd.vectors import fill, largest, largest_magnitude
 
 _NEARLY_ONE = 1.1  # The flow of a step at the start. Closer to 1 takes more passes over its edges.
 

@@ -13,7 +13,8 @@ import numpy as np
 from polyproj.core.arrays import Floats
 from polyproj.simd.exponential import exp
 from polyproj.simd.jit import inlined, kernel, routine
-from polyproj.simd.vectors import add_multiple, fill, larger, largest, total
+from polyproj.simd.lanes import larger
+from polyproj.simd.vectors import add_multiple, fill, largest, total
 
 
 @inlined
