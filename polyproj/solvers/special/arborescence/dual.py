@@ -14,7 +14,16 @@ from polyproj.core.arrays import Bools, Floats
 from polyproj.simd.exponential import exp
 from polyproj.simd.jit import inlined, routine, vector_routine
 from polyproj.simd.lanes import larger
-from polyproj.simd.vectors import add_multiple, copy, count_above, dot, fill, largest, total
+from polyproj.simd.vectors import (
+    add_multiple,
+    copy,
+    count_above,
+    dot,
+    fill,
+    largest,
+    smaller,
+    total,
+)
 from polyproj.solvers.special.arborescence.edmonds import enters
 from polyproj.solvers.special.damped_newton import MAX_MOVE, slope_of
 from polyproj.solvers.special.sparsemax import threshold
@@ -68,7 +77,7 @@ def _enters_cut(cuts: Cuts, cut: int, word: int, head: int) -> bool:
     return bool(cuts.members[cut, word] & enters(cuts.members[cut], word, head))
 
 
-@vector_routine
+@routine
 def _add_entering(cuts: Cuts, word: int, values: Floats, factor: float, sums: Floats) -> None:
     """Add a multiple of the values of a word's arcs to the sum of each cut that they enter."""
     if _SPARSE * count_above(values, 0.0) < len(values):
@@ -80,10 +89,7 @@ def _add_entering(cuts: Cuts, word: int, values: Floats, factor: float, sums: Fl
     for cut in range(len(sums)):
         members = cuts.members[cut]
         if members[word]:
-            entering = 0.0
-            for head in range(len(values)):
-                entering += values[head] if enters(members, word, head) else 0.0
-            sums[cut] += factor * entering
+            sums[cut] += factor * _entering_both(members, members, word, values)
 
 
 @routine
@@ -129,26 +135,56 @@ def find_direction(cuts: Cuts, point: Floats, damping: float, kl: bool) -> float
 
 @routine
 def _write_hessian(cuts: Cuts, point: Floats, kl: bool) -> None:
-    """Sum, over the words, the covariance of entering two cuts, weighted by the slopes."""
+    """Sum, over the words, the covariance of entering two cuts, weighted by the slopes.
+
+    Most pairs of cuts are nested. An arc that enters the outer one then enters the inner one too,
+    so the two chances of entering are all that it takes.
+    """
     n_cuts = len(cuts.multipliers)
     slopes = cuts.line
-    means = cuts.factor[0, :n_cuts]  # The factor is yet to be written.
-    centred = cuts.factor[1, :n_cuts]
+    chances = cuts.step  # It is yet to be written, as is the factor.
+    do_cross = cuts.factor
     for cut in range(n_cuts):
         fill(cuts.hessian[cut, :n_cuts], 0.0)
+        for other in range(cut):
+            do_cross[cut, other] = _cross(cuts.members[cut], cuts.members[other])
     for word in range(len(point)):
         for head in range(len(point)):
             slopes[head] = slope_of(point[word, head], kl)
-        fill(means, 0.0)
-        _add_entering(cuts, word, slopes, 1.0 / total(slopes), means)
-        for head in range(len(point)):
-            if slopes[head] == 0.0:
+        mass = total(slopes)
+        fill(chances, 0.0)
+        _add_entering(cuts, word, slopes, 1.0 / mass, chances)
+        for cut in range(n_cuts):
+            chance = chances[cut]
+            if chance == 0.0:
                 continue
-            for cut in range(n_cuts):
-                centred[cut] = _enters_cut(cuts, cut, word, head) - means[cut]
-            for cut in range(n_cuts):
-                if centred[cut] != 0.0:
-                    add_multiple(cuts.hessian[cut, : cut + 1], slopes[head] * centred[cut], centred)
+            row = cuts.hessian[cut]
+            for other in range(cut + 1):
+                row[other] += mass * (smaller(chance, chances[other]) - chance * chances[other])
+            for other in range(cut):
+                if do_cross[cut, other] and chances[other] != 0.0:
+                    both = _entering_both(cuts.members[cut], cuts.members[other], word, slopes)
+                    row[other] += both - mass * smaller(chance, chances[other])
+
+
+@routine
+def _cross(one: Bools, other: Bools) -> bool:
+    """Tell whether two cuts share a word, and neither lies within the other."""
+    shared = only_in_one = only_in_other = False
+    for word in range(len(one)):
+        shared |= one[word] & other[word]
+        only_in_one |= one[word] > other[word]
+        only_in_other |= one[word] < other[word]
+    return shared and only_in_one and only_in_other
+
+
+@vector_routine
+def _entering_both(one: Bools, other: Bools, word: int, values: Floats) -> float:
+    """Sum the values of a word's arcs that enter two cuts."""
+    result = 0.0
+    for head in range(len(values)):
+        result += values[head] if enters(one, word, head) & enters(other, word, head) else 0.0
+    return result
 
 
 @routine
