@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import is_jitted, lower_builtin, type_callable
 
@@ -86,6 +87,16 @@ def compiled_as(signature: Any, generate: Callable[..., Any]) -> Callable[[Funct
         return function
 
     return register
+
+
+def _emit_barrier(builder: Any) -> None:
+    """Emit an empty piece of assembly, which the compiler may neither remove nor look into."""
+    builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
+
+
+@compiled_as(numba.void(), _emit_barrier)
+def short_loop() -> None:
+    """Keep the enclosing loop from being unrolled, which only slows a loop of a few turns."""
 
 
 def _compile_routine(function: Function, **options: Any) -> Function:

@@ -92,8 +92,8 @@ def as_one_lane(array: Floats) -> Floats:
 
 
 def as_lanes(array: Floats) -> Floats:
-    """View an array of shape (n, WIDTH) as a vector of n `Lanes`. Only kernels can."""
-    raise NotImplementedError("lanes exist only in compiled code")
+    """View a contiguous array as a vector of `Lanes`: n of them, if its shape is (n, WIDTH)."""
+    return array.reshape(-1, WIDTH)
 
 
 def lane_arrays(count: int, length: int) -> Floats:
@@ -151,9 +151,10 @@ def _view_as_vector(context: Any, builder: Any, signature: Any, values: Any) -> 
     """Emit `as_lanes` or `as_one_lane`: the same memory, with each row as one item."""
     source = context.make_array(signature.args[0])(context, builder, values[0])
     view = context.make_array(signature.return_type)(context, builder)
-    size = cgutils.intp_t(8 * WIDTH if signature.return_type == _array else 8)
+    width = WIDTH if signature.return_type == _array else 1
+    size = cgutils.intp_t(8 * width)
     data = builder.bitcast(source.data, view.data.type)
-    shape = [builder.extract_value(source.shape, 0)]
+    shape = [builder.udiv(source.nitems, cgutils.intp_t(width))]
     populate_array(view, data, shape, strides=[size], itemsize=size, meminfo=None)
     return view._getvalue()
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from polyproj.core.arrays import Floats
-from polyproj.simd.jit import inlined, routine, vector_routine
-from polyproj.simd.lanes import Lanes, larger, where
+from polyproj.simd.jit import inlined, routine, short_loop, vector_routine
+from polyproj.simd.lanes import WIDTH, Lanes, as_lanes, larger, where
 
 
 @inlined
@@ -72,6 +72,20 @@ def add_multiple(target: Floats, factor: float, values: Floats) -> None:
     """Add ``factor * values`` to `target`."""
     for i in range(len(target)):
         target[i] += factor * values[i]
+
+
+@inlined
+def add_padded(target: Floats, factor: float, values: Floats, length: int) -> None:
+    """Do as `add_multiple` on the first entries, in whole `Lanes`. Both arrays must have room.
+
+    On a few dozen entries that is several times faster, as no remainder is left to a plain loop.
+    """
+    stop = np.uint64(length + WIDTH - 1) // np.uint64(WIDTH) * np.uint64(WIDTH)
+    targets = as_lanes(target[:stop])
+    sources = as_lanes(values[:stop])
+    for block in range(len(targets)):
+        short_loop()
+        targets[block] += factor * sources[block]
 
 
 @inlined

@@ -14,8 +14,8 @@ from polyproj.core.chunks import run_chunks
 from polyproj.core.limits import Limits
 from polyproj.core.memo import per_set
 from polyproj.core.system import LinearSystem
-from polyproj.simd.jit import inlined, kernel, routine
-from polyproj.solvers.polyhedral.matrix import Matrix, entries, measure_row, short_loop, span
+from polyproj.simd.jit import inlined, kernel, routine, short_loop
+from polyproj.solvers.polyhedral.matrix import Matrix, entries, measure_row, span
 from polyproj.solvers.polyhedral.primal import limits_of
 
 _MOST_PASSES = 6

@@ -18,17 +18,10 @@ import numpy as np
 
 from polyproj.core.arrays import Floats
 from polyproj.core.limits import Limits
-from polyproj.simd.jit import inlined, kernel, routine
+from polyproj.simd.jit import inlined, kernel, routine, short_loop
 from polyproj.simd.lanes import WIDTH, as_lanes, empty_lanes, larger
-from polyproj.simd.vectors import copy, fill
-from polyproj.solvers.polyhedral.matrix import (
-    Indices,
-    Matrix,
-    entries,
-    short_loop,
-    span,
-    with_values,
-)
+from polyproj.simd.vectors import add_padded, copy, fill
+from polyproj.solvers.polyhedral.matrix import Indices, Matrix, entries, span, with_values
 from polyproj.solvers.polyhedral.primal import limits_of
 
 _DEPENDENT = 1e-11  # A constraint with this share of its square outside the active ones' span.
@@ -92,16 +85,6 @@ def activate_batch(
             has_its_sign = space.sides[k] * space.multipliers[k] >= 0.0
             if space.active[k] >= n_columns and has_its_sign:
                 multipliers[example, space.active[k] - n_columns] = space.multipliers[k]
-
-
-@inlined
-def _add(target: Floats, factor: float, source: Floats, length: int) -> None:
-    """Add a multiple of one padded row to another, as far as `length` at least."""
-    targets = as_lanes(target)
-    sources = as_lanes(source)
-    for block in span(0, (length + WIDTH - 1) // WIDTH):
-        short_loop()
-        targets[block] += factor * sources[block]
 
 
 @inlined
@@ -186,7 +169,7 @@ def _start(limits: Limits, scores: Floats, space: Workspace) -> int:
     n_active = 0
     for j in range(n_columns):
         entry = min(max(scores[j], limits.lower[j]), limits.upper[j])
-        _add(space.values, entry, space.gram[j], len(space.gram))
+        add_padded(space.values, entry, space.gram[j], len(space.gram))
         if entry != scores[j]:
             fill(space.inverse[n_active], 0.0)
             space.inverse[n_active, n_active] = 1.0
@@ -247,8 +230,8 @@ def _first_to_leave(side: float, n_active: int, space: Workspace) -> tuple[float
 @inlined
 def _move(entering: int, change: float, n_active: int, space: Workspace) -> None:
     """Change the entering multiplier, and all that follows from it."""
-    _add(space.multipliers, -change, space.response, n_active)
-    _add(space.values, -change, space.gram[entering], len(space.gram))
+    add_padded(space.multipliers, -change, space.response, n_active)
+    add_padded(space.values, -change, space.gram[entering], len(space.gram))
     n_moved = 0
     for k in span(0, n_active):
         short_loop()
@@ -305,4 +288,4 @@ def _add_square(vector: Floats, factor: float, length: int, space: Workspace) ->
     for k in span(0, length):
         short_loop()
         if abs(vector[k]) > _NOISE:
-            _add(space.inverse[k], factor * vector[k], vector, length)
+            add_padded(space.inverse[k], factor * vector[k], vector, length)

@@ -16,11 +16,11 @@ from typing import NamedTuple
 import numpy as np
 
 from polyproj.core.arrays import Floats
-from polyproj.simd.jit import inlined, kernel, routine
+from polyproj.simd.jit import inlined, kernel, routine, short_loop
 from polyproj.simd.lanes import Lanes, where
 from polyproj.simd.vectors import fill
 from polyproj.solvers.polyhedral.budget import Budget, is_spent, spend
-from polyproj.solvers.polyhedral.matrix import Indices, Matrix, entries, short_loop, span
+from polyproj.solvers.polyhedral.matrix import Indices, Matrix, entries, span
 
 # Of each diagonal entry, added to it: rounding must not turn a dependent row's pivot negative.
 _RELATIVE_SHIFT = 1e-14

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from polyproj.core.arrays import Floats
-from polyproj.simd.jit import inlined, routine
+from polyproj.simd.jit import inlined, routine, short_loop
 from polyproj.simd.lanes import WIDTH, as_lanes, empty_lanes
 from polyproj.solvers.polyhedral.budget import Budget, spend
 from polyproj.solvers.polyhedral.cholesky import Factor, invert_pivot
-from polyproj.solvers.polyhedral.matrix import Indices, Matrix, entries, short_loop, span
+from polyproj.solvers.polyhedral.matrix import Indices, Matrix, entries, span
 
 _SPEED_UP = 8.0  # Of a product here, over one in a sparse factor.
 

@@ -256,7 +256,7 @@ class NewtonSolver:
     def _n_dense(self) -> int:
         """The most working rows that are factorised densely."""
         n_rows, n_columns = self._rows.shape
-        if numba.config.DISABLE_JIT or self._factorization < _DENSE_WORK * self._n_entries:
+        if self._factorization < _DENSE_WORK * self._n_entries:
             return 0
         return int(min(n_rows, _MOST_DENSE_ROWS, _MOST_DENSE_ENTRIES // n_columns))
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from polyproj.core.arrays import Floats
 from polyproj.core.limits import Limits
-from polyproj.simd.jit import inlined, kernel, routine, spliced
+from polyproj.simd.jit import inlined, kernel, routine, short_loop, spliced
 from polyproj.simd.lanes import WIDTH, Lanes, any_lane, as_lanes, lane_arrays, where
 from polyproj.simd.links import Link
 from polyproj.simd.vectors import fill
@@ -23,7 +23,7 @@ from polyproj.solvers.polyhedral.certificate import MARGIN, residual
 from polyproj.solvers.polyhedral.cholesky import Factor, substitute
 from polyproj.solvers.polyhedral.clipped_search import Step, take_step
 from polyproj.solvers.polyhedral.continuation import predict_next_stage, size_of
-from polyproj.solvers.polyhedral.matrix import Indices, Matrix, short_loop, with_values
+from polyproj.solvers.polyhedral.matrix import Indices, Matrix, with_values
 from polyproj.solvers.polyhedral.model import (
     FIRST_DAMPING,
     damp,

@@ -3,17 +3,15 @@
 The vectors may hold `Lanes`. So may the entries, where each example has its own coefficients.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
 from numpy.typing import NDArray
 from scipy import sparse
 
 from polyproj.core.arrays import Floats
 from polyproj.core.examples import offsets
-from polyproj.simd.jit import compiled_as, inlined, routine, spliced, vector_routine
+from polyproj.simd.jit import inlined, routine, short_loop, spliced, vector_routine
 from polyproj.simd.lanes import Lanes, larger, where
 from polyproj.simd.vectors import fill, rounding_error
 
@@ -42,16 +40,6 @@ class Matrix(NamedTuple):
             value=rows.data,
             column_start=offsets(column_counts).astype(np.uint32),
         )
-
-
-def _emit_barrier(builder: Any) -> None:
-    """Emit an empty piece of assembly, which the compiler may neither remove nor look into."""
-    builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
-
-
-@compiled_as(types.void(), _emit_barrier)
-def short_loop() -> None:
-    """Keep the enclosing loop from being unrolled, which only slows a loop of a few turns."""
 
 
 @spliced

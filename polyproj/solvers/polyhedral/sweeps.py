@@ -12,17 +12,10 @@ import numpy as np
 
 from polyproj.core.arrays import Floats
 from polyproj.core.limits import Limits
-from polyproj.simd.jit import kernel, routine, vector_routine
+from polyproj.simd.jit import kernel, routine, short_loop, vector_routine
 from polyproj.simd.links import KL, free_point
 from polyproj.simd.vectors import fill
-from polyproj.solvers.polyhedral.matrix import (
-    Matrix,
-    add_row,
-    entries,
-    short_loop,
-    span,
-    with_values,
-)
+from polyproj.solvers.polyhedral.matrix import Matrix, add_row, entries, span, with_values
 from polyproj.solvers.polyhedral.primal import limits_of, reduce_scores
 
 _RELAXATION = 1.6  # Anything under 2 converges. This takes half the sweeps that 1 does.

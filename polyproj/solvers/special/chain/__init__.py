@@ -7,6 +7,7 @@ its potentials are 0, and it absorbs whatever arrives. The argument of f is the 
     paths        the best path (Viterbi), and the sum over paths (forward-backward)
     flow         the flow that potentials give, on a stretch of the trellis
     direction    the Newton system, which is block-tridiagonal
+    iterative    the same by conjugate gradients, for wide layers
     working_set  the few nodes that the flow may use, and the proof that it needs no others
     stretches    balancing the flow on a working set, which its layers of one node cut apart
     projection   the whole method, and why it is right

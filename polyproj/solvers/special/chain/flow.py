@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from polyproj.core.arrays import Floats, Ints
 from polyproj.simd.exponential import exp
@@ -12,6 +13,19 @@ from polyproj.simd.lanes import larger
 from polyproj.simd.vectors import fill, largest, largest_magnitude
 
 _NEARLY_ONE = 1.1  # The flow of a step at the start. Closer to 1 takes more passes over its edges.
+
+
+class Krylov(NamedTuple):
+    """The work space of `iterative`, in flat arrays that any stretch uses from their start."""
+
+    sources: NDArray[np.uint32]  # Of the edges that have a slope.
+    targets: NDArray[np.uint32]
+    slopes: Floats
+    remainder: Floats  # For each node, as are the next two.
+    direction: Floats
+    image: Floats
+    resistances: Floats  # Between each layer and the next.
+    drops: Floats  # Of the potential, from each layer to the next.
 
 
 class Flow(NamedTuple):
@@ -27,6 +41,7 @@ class Flow(NamedTuple):
     step: Floats  # Newton's step for the multipliers. It and the rest belong to `direction`.
     network: Floats  # For each node, its links within its layer and then to the next.
     leaks: Floats  # Each node's link to the ground.
+    krylov: Krylov
 
 
 @spliced
@@ -42,6 +57,7 @@ def stretch(flow: Flow, first: int, last: int) -> Flow:
         flow.step[nodes],
         flow.network[edges],
         flow.leaks[nodes],
+        flow.krylov,
     )
 
 

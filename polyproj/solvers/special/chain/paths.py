@@ -41,14 +41,17 @@ def find_values(scores: Floats, tops: Floats, values: Floats) -> bool:
         tops[t] = top if top > -np.inf else 0.0
         fill(values[t], -np.inf)
         for p in range(n_sources):
-            best = -np.inf
-            row = scores[t, p]
-            ahead = values[t + 1]
-            top = tops[t]
-            for c in range(n_tags):
-                best = larger(best, (row[c] - top) + ahead[c])
-            values[t, p] = best
+            values[t, p] = best_onward(scores[t, p], tops[t], values[t + 1])
     return bool(values[0, 0] > -np.inf)
+
+
+@inlined
+def best_onward(scores: Floats, top: float, values: Floats) -> float:
+    """Return the value of a node, from its edges and the values of the next layer."""
+    best = -np.inf
+    for c in range(len(scores)):
+        best = larger(best, (scores[c] - top) + values[c])
+    return best
 
 
 @routine

@@ -61,12 +61,17 @@ def _solve(scores: Floats, trellis: Trellis, potentials: Floats, tol: float, kl:
     trellis.masses[0, 0] = 1.0
     goal = goal_for(tol)
     start = WARM if resume(trellis, potentials, kl) else COLD
+    keep = False
     while True:
         if start == COLD:
-            start_from_paths(scores, trellis, potentials, kl)
+            if keep:
+                find_values(scores, trellis.tops, trellis.to_end)
+                find_arrivals(scores, trellis.tops, trellis.arrivals)
+            start_from_paths(scores, trellis, potentials, keep, kl)
         residual = solve_stretches(scores, trellis, potentials, goal, start, kl)
         is_balanced = residual <= tol
-        if not is_balanced and start == WARM:
+        if not is_balanced and start != COLD:
+            keep = start == GROWN
             start = COLD
         elif is_balanced and not kl and grow(scores, trellis, potentials, goal):
             start = GROWN

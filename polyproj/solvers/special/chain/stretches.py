@@ -30,6 +30,8 @@ WARM = 0  # From other scores. They get a few steps, and none if they are far of
 COLD = 1  # From the best paths.
 GROWN = 2  # From these scores, before nodes were added. Only stretches with a new node change.
 
+_FAR = 8.0  # A long detour leaves a larger imbalance at its ends. A cold start is then faster.
+
 _converge = newton_method(evaluate, find_direction)
 
 
@@ -148,6 +150,8 @@ def _balance(flow: Flow, point: Floats, goal: float, start: int, kl: bool) -> fl
         normalize_steps(flow, kl)
     residual = evaluate(flow, point, kl)
     n_steps = damped_newton.COLD_STEPS
+    if start == GROWN and residual > _FAR:
+        return residual
     if start == WARM:
         if residual > damped_newton.WARM_RESIDUAL:
             return residual

@@ -11,12 +11,14 @@ import numpy as np
 from polyproj.core.arrays import Floats, Ints
 from polyproj.simd.jit import allocator, routine
 from polyproj.simd.vectors import copy, count_above, fill, largest
-from polyproj.solvers.special.chain.flow import Flow
-from polyproj.solvers.special.chain.paths import best_move, count_sources, relax
+from polyproj.solvers.special.chain.flow import Flow, Krylov
+from polyproj.solvers.special.chain.paths import best_move, best_onward, count_sources, relax
 
 _REACH = 2.0  # A lone detour gains at most this: it leaves two edges that carry the whole flow.
 _GROUND = 1e-300  # The last layer's potentials must be 0, which is to say under this.
 _CROWD = 4.0  # Among more nodes than this, the reach shrinks in proportion.
+_GROWTH = 2  # New nodes in a round, for each that a layer has. Fewer take more rounds.
+_MOST_TRIALS = 20  # To part gains that may be tied.
 _SHRINKING = 0.8  # Of the reach, in one trial. Closer to 1 takes more passes over the layer.
 
 
@@ -24,8 +26,8 @@ class Trellis(NamedTuple):
     """The arrays of one solve. Nodes are indexed by tag."""
 
     tops: Floats  # The largest score of each step.
-    to_end: Floats  # The best score from each node to the end.
-    arrivals: Floats  # The best score from the start to each node. `grow` overwrites it.
+    to_end: Floats  # The best score from each node to the end. `grow` overwrites it,
+    arrivals: Floats  # and this one, from the start to each node.
     masses: Floats  # The flow through each node.
     line: Floats  # Scratch space for one layer.
     has_new_node: Ints  # Which layers have gained a node since they were solved.
@@ -42,6 +44,18 @@ def new_trellis(length: int, n_tags: int) -> Trellis:
     layers = np.empty((2, length + 1), np.int64)
     tags = np.empty((length + 1, n_tags), np.int64)
     network = np.empty((length, n_tags, 2 * n_tags))
+    ends = np.empty((2, length * n_tags**2), np.uint32)
+    vectors = np.empty((5, (length + 1) * n_tags))
+    krylov = Krylov(
+        sources=ends[0],
+        targets=ends[1],
+        slopes=network.reshape(-1),  # Only one of the two is in use at a time.
+        remainder=vectors[0],
+        direction=vectors[1],
+        image=vectors[2],
+        resistances=vectors[3],
+        drops=vectors[4],
+    )
     flow = Flow(
         widths=layers[0],
         reduced=edges[0],
@@ -50,6 +64,7 @@ def new_trellis(length: int, n_tags: int) -> Trellis:
         step=nodes[2],
         network=network,
         leaks=nodes[3],
+        krylov=krylov,
     )
     return Trellis(
         tops=np.empty(length),
@@ -65,11 +80,14 @@ def new_trellis(length: int, n_tags: int) -> Trellis:
 
 
 @routine
-def start_from_paths(scores: Floats, trellis: Trellis, potentials: Floats, kl: bool) -> None:
+def start_from_paths(
+    scores: Floats, trellis: Trellis, potentials: Floats, keep: bool, kl: bool
+) -> None:
     """Choose nodes, and potentials that make the best path's reduced scores 0 and none positive.
 
     The solution's potentials then lie close by, however large the scores. Both `to_end` and the
     negated `arrivals` are such potentials, and their mean leaves slack on more of the other edges.
+    With `keep`, the nodes that are in the working set stay.
     """
     length, n_tags = scores.shape[:2]
     to_end = trellis.to_end
@@ -86,7 +104,8 @@ def start_from_paths(scores: Floats, trellis: Trellis, potentials: Floats, kl: b
                 potential = 0.5 * (to_end[t, p] - arrivals[t, p] + to_end[0, 0])
             # One best path is always in, so that rounding cannot leave the nodes unconnected.
             is_chosen = through[p] > least or p == best_tag
-            potentials[t, p] = potential if is_chosen else np.nan
+            is_kept = keep and not np.isnan(potentials[t, p])
+            potentials[t, p] = potential if is_chosen or is_kept else np.nan
         if t < length:
             best_tag = best_move(scores, trellis.tops, to_end, t, best_tag)
 
@@ -121,18 +140,47 @@ def resume(trellis: Trellis, potentials: Floats, kl: bool) -> bool:
 
 @routine
 def grow(scores: Floats, trellis: Trellis, potentials: Floats, noise: float) -> bool:
-    """Add the best detour to each node that one gains on. Return whether any node was new.
+    """Add the nodes of the detours that gain most. Return whether any node was new.
 
     A detour leaves the flow, passes through nodes that have none, and rejoins it or ends. It gains
-    if its reduced scores sum to more than `noise`. This is Viterbi's pass, except that each node
-    with flow starts afresh from its potential. If no detour gains, the negated arrivals are
+    if its reduced scores sum to more than `noise`. If none does, the negated arrivals are
     potentials at which no edge of a node without flow would carry any.
+    """
+    if not _find_detours(scores, trellis, potentials, noise):
+        return False
+    length, n_tags = scores.shape[:2]
+    onward = trellis.to_end  # The best reduced score from each node back to the flow.
+    gains = trellis.line
+    has_grown = False
+    fill(onward[length], 0.0)
+    for t in range(length, 0, -1):
+        for p in range(n_tags):
+            if trellis.masses[t, p] != 0.0:
+                onward[t, p] = potentials[t, p]
+            elif t < length:
+                onward[t, p] = best_onward(scores[t, p], trellis.tops[t], onward[t + 1])
+            is_outside = np.isnan(potentials[t, p])
+            gains[p] = trellis.arrivals[t, p] + onward[t, p] if is_outside else -np.inf
+        least = _least_gain(gains, noise, most=_GROWTH * trellis.flow.widths[t])
+        for p in range(n_tags):
+            if gains[p] > least:  # The two ends of its detour share the gain.
+                potentials[t, p] = onward[t, p] - 0.5 * gains[p] if t < length else 0.0
+                trellis.has_new_node[t] = True
+                has_grown = True
+    return has_grown
+
+
+@routine
+def _find_detours(scores: Floats, trellis: Trellis, potentials: Floats, noise: float) -> bool:
+    """Write the arrivals, and tell whether a detour gains.
+
+    This is Viterbi's pass, except that each node with flow starts afresh from its potential.
     """
     length, n_tags = scores.shape[:2]
     arrivals = trellis.arrivals
     masses = trellis.masses
     by_detour = trellis.line  # The next layer's best arrivals from nodes without flow.
-    has_grown = False
+    has_gain = False
     arrivals[0, 0] = -potentials[0, 0]
     for t in range(length):
         n_sources = count_sources(t, n_tags)
@@ -147,39 +195,19 @@ def grow(scores: Floats, trellis: Trellis, potentials: Floats, noise: float) -> 
         for c in range(n_tags):
             if masses[t + 1, c] != 0.0:
                 arrivals[t + 1, c] = -potentials[t + 1, c]
-                if by_detour[c] + potentials[t + 1, c] > noise:
-                    source = _best_source(scores, trellis, t, c, without_flow=True)
-                    has_grown |= _add_detour(scores, trellis, potentials, t, source)
-            elif t + 1 == length and arrivals[length, c] > noise:
-                has_grown |= _add_detour(scores, trellis, potentials, length, c)
-    return has_grown
+                has_gain |= by_detour[c] + potentials[t + 1, c] > noise
+            elif t + 1 == length:
+                has_gain |= arrivals[length, c] > noise
+    return has_gain
 
 
 @routine
-def _add_detour(scores: Floats, trellis: Trellis, potentials: Floats, t: int, tag: int) -> bool:
-    """Add a node without flow, and those on its best path back to one that has some."""
-    has_grown = False
-    while t > 0 and trellis.masses[t, tag] == 0.0:
-        if np.isnan(potentials[t, tag]):
-            if t == len(scores):
-                potentials[t, tag] = 0.0
-            else:
-                potentials[t, tag] = -trellis.arrivals[t, tag]
-            trellis.has_new_node[t] = True
-            has_grown = True
-        t -= 1
-        tag = _best_source(scores, trellis, t, tag, without_flow=False)
-    return has_grown
-
-
-@routine
-def _best_source(scores: Floats, trellis: Trellis, t: int, tag: int, without_flow: bool) -> int:
-    """Return the best node of layer t to reach `tag` from: of all, or of those `without_flow`."""
-    best = -np.inf
-    source = 0
-    for p in range(count_sources(t, scores.shape[1])):
-        value = trellis.arrivals[t, p] + (scores[t, p, tag] - trellis.tops[t])
-        if value > best and (not without_flow or trellis.masses[t, p] == 0.0):
-            best = value
-            source = p
-    return source
+def _least_gain(gains: Floats, noise: float, most: int) -> float:
+    """Return a level that about `most` of the gains exceed, and the largest if that is no noise."""
+    top = largest(gains)
+    least = noise
+    for _ in range(_MOST_TRIALS):
+        if count_above(gains, least) <= most:
+            break
+        least = top - _SHRINKING * (top - least)
+    return least
