@@ -1,4 +1,4 @@
-"""What a projection costs beyond its arithmetic: importing, compiling, one call, and threads.
+"""What a projection costs beyond its arithmetic: importing, compiling, and threads.
 
 python examples/benchmarks/overheads.py
 """
@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 from harness import Table, best_time, describe_machine, format_seconds
@@ -22,13 +23,12 @@ import polyproj as pp
 {}
 print(time.perf_counter() - start)
 """
+README = (Path(__file__).parents[2] / "README.md").read_text("utf-8")
 PROGRAMS = {
     "import polyproj": "",
     "first projection, Simplex": "pp.project(pp.Simplex(3), [1, 2, 3])",
     "first projection, Birkhoff": "pp.project(pp.Birkhoff(2), [[1, 2], [3, 5]])",
-    "first projection, declared": (
-        "y = pp.binary(3); pp.project(pp.Polytope(y, [y[0] <= y[1], y.sum() <= 2]), [1, 2, 3])"
-    ),
+    "the README's example": README.split("```python")[1].split("```")[0],
 }
 
 
@@ -39,27 +39,7 @@ def first_use():
             command = [sys.executable, "-c", FIRST_USE.format(program)]
             environment = os.environ | {"NUMBA_CACHE_DIR": cache}
             runs = (subprocess.check_output(command, env=environment) for _ in range(2))
-            table.add(name, *(format_seconds(float(output)) for output in runs))
-
-
-def one_call():
-    """Time calls on sets so small that their arithmetic takes a few microseconds."""
-    y = pp.binary(6)
-    small = {
-        "Simplex(10)": pp.Simplex(10),
-        "declared": pp.Polytope(y, [y[0] <= y[1], y[1:].sum() <= 2]),
-        "two blocks": pp.Product(pp.Simplex(10), pp.UnitCube(10)),
-    }
-    table = Table({"set": "<28", "a call on one example": ">21"})
-    for name, convex_set in small.items():
-        scores = np.random.default_rng(0).normal(size=(200, *convex_set.shape))
-        one_by_one(convex_set, scores)
-        seconds = best_time(partial(one_by_one, convex_set, scores), 1.0)[0]
-        table.add(name, format_seconds(seconds / len(scores)))
-
-
-def one_by_one(convex_set, scores):
-    return [pp.project(convex_set, example) for example in scores]
+            table.add(name, *(format_seconds(float(output.split()[-1])) for output in runs))
 
 
 def threads():
@@ -76,5 +56,4 @@ def threads():
 if __name__ == "__main__":
     print(describe_machine())
     first_use()
-    one_call()
     threads()

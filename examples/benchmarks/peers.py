@@ -1,107 +1,175 @@
-"""Other ways to project on the named sets. Each maps a batch of scores to a batch of points."""
+"""Specialist tools for the cells of surface.py. Each maps a batch of scores to its answers."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import math
 
-import jax
-import jaxopt
 import numpy as np
-import optax
 import ot
-from scipy.optimize import isotonic_regression, minimize
+import workloads
+from qp_peers import daqp_loop
+from scipy import sparse
+from scipy.optimize import (
+    Bounds,
+    LinearConstraint,
+    isotonic_regression,
+    linear_sum_assignment,
+    milp,
+)
+from scipy.sparse.csgraph import dijkstra
+from scipy.special import softmax
 
-jax.config.update("jax_enable_x64", True)
-jax.config.update("jax_platforms", "cpu")
+import polyproj as pp
 
-
-@dataclass(frozen=True)
-class Peer:
-    name: str
-    solve: Callable
-    convert: Callable = np.asarray  # To the peer's own arrays, outside the timing.
-
-
-def compiled(name, project_one):
-    solve = jax.jit(jax.vmap(project_one))
-    return Peer(name, lambda scores: solve(scores).block_until_ready(), jax.numpy.asarray)
-
-
-def looped(name, project_one):
-    return Peer(name, lambda scores: np.array([project_one(row) for row in scores]))
+MOST_DENSE_ENTRIES = 2_000_000  # DAQP takes its constraints as a dense matrix.
 
 
-def simplex():
-    def by_sorting(scores):
-        sums = np.sort(scores, axis=1)[:, ::-1].cumsum(axis=1)
-        sums -= 1
-        sums /= np.arange(1, scores.shape[1] + 1)
-        return np.maximum(scores - sums.max(axis=1, keepdims=True), 0)
-
-    return [
-        compiled("Optax", optax.projections.projection_simplex),
-        Peer("POT", lambda scores: ot.utils.proj_simplex(scores.T).T),
-        Peer("sorted NumPy", by_sorting),
-    ]
+def looped(solve_one):
+    return lambda scores: np.array([solve_one(row) for row in scores])
 
 
-def order_simplex():
+def peers_of(name, convex_set, operation):
+    """Return the tools that can do an operation on a set, by their names."""
+    match operation:
+        case "project":
+            return _general_projections(convex_set) | _projections(name, convex_set)
+        case "project, KL":
+            return _entropic_projections(name, convex_set)
+        case "argmax":
+            return _argmaxes(name, convex_set) or _integer_solver(convex_set)
+    return {}
+
+
+def _general_projections(convex_set):
+    if not isinstance(convex_set, pp.Polytope) or isinstance(convex_set, pp.Arborescence):
+        return {}
+    system = convex_set._linear_system()
+    if system.has_auxiliary or not 0 < system.n_rows * system.size <= MOST_DENSE_ENTRIES:
+        return {}
+    solve = daqp_loop(system)
+    return {"DAQP": lambda scores: solve(scores.reshape(len(scores), -1))}
+
+
+def _projections(name, convex_set):
+    match name:
+        case "unit-cube":
+            return {"NumPy": lambda scores: scores.clip(0, 1)}
+        case "simplex" | "row-stochastic":
+            return {"NumPy": _sparsemax}
+        case "order-simplex":
+            return {"SciPy": looped(lambda row: _decreasing_fit(row).clip(0, 1))}
+        case "permutahedron":
+            weights = np.sort(convex_set.weights)[::-1]
+            return {"SciPy": looped(lambda row: _on_permutahedron(row, weights))}
+        case "few auxiliaries":
+            plain = workloads.few_auxiliaries(convex_set.size, with_auxiliary=False)
+            return {"the set without": lambda scores: pp.project(plain, scores)}
+    return {}
+
+
+def _sparsemax(scores):
+    sums = np.sort(scores)[..., ::-1].cumsum(axis=-1) - 1
+    levels = (sums / np.arange(1, scores.shape[-1] + 1)).max(axis=-1, keepdims=True)
+    return np.maximum(scores - levels, 0)
+
+
+def _decreasing_fit(values):
+    return isotonic_regression(values, increasing=False).x
+
+
+def _on_permutahedron(scores, decreasing_weights):
+    order = np.argsort(-scores)
+    point = np.empty_like(scores)
+    point[order] = scores[order] - _decreasing_fit(scores[order] - decreasing_weights)
+    return point
+
+
+def _entropic_projections(name, convex_set):
+    match name:
+        case "simplex" | "row-stochastic":
+            return {"SciPy": lambda scores: softmax(scores, axis=-1)}
+        case "birkhoff":
+            ones = np.ones(convex_set.shape[0])
+            return {"POT": _sinkhorn(ones, ones)}
+        case "transport":
+            return {"POT": _sinkhorn(convex_set.row_sums, convex_set.column_sums)}
+        case "raking":
+            answers, totals = workloads.survey(convex_set.size)
+            return {"IPF in NumPy": looped(lambda row: _raked(row, answers, totals))}
+    return {}
+
+
+def _sinkhorn(*sums):
+    return looped(lambda scores: ot.sinkhorn(*sums, -scores, 1.0, stopThr=1e-9))
+
+
+def _raked(scores, answers, totals):
+    weights = np.exp(scores - 1)
+    largest_gap = np.inf
+    while largest_gap > 1e-9:
+        largest_gap = 0.0
+        for chosen, wanted in zip(answers, totals, strict=True):
+            sums = np.bincount(chosen, weights)
+            weights *= (wanted / sums)[chosen]
+            largest_gap = max(largest_gap, np.abs(sums - wanted).max())
+    return weights
+
+
+def _argmaxes(name, convex_set):
+    match name:
+        case "unit-cube":
+            return {"NumPy": lambda scores: (scores > 0).astype(int)}
+        case "simplex" | "row-stochastic":
+            places = np.arange(convex_set.shape[-1])
+            return {"NumPy": lambda scores: 1 * (scores.argmax(axis=-1)[..., None] == places)}
+        case "permutahedron":
+            weights = np.sort(convex_set.weights)
+            return {"NumPy": lambda scores: weights[scores.argsort().argsort()]}
+        case "birkhoff" | "matching":
+            return {"SciPy": looped(_assignment)}
+        case "transport":
+            sums = convex_set.row_sums.copy(), convex_set.column_sums.copy()
+            return {"POT": looped(lambda scores: ot.emd(*sums, scores.max() - scores))}
+        case "terrain paths":
+            return {"SciPy's Dijkstra": _shortest_paths(math.isqrt(convex_set.size))}
+    return {}
+
+
+def _assignment(scores):
+    matching = np.zeros(scores.shape, int)
+    matching[linear_sum_assignment(scores, maximize=True)] = 1
+    return matching
+
+
+def _shortest_paths(side):
+    tails, heads = workloads.king_moves(side)
+    graph = sparse.csr_array((np.ones(len(tails)), (tails, heads)))
+
     def solve(scores):
-        fits = np.array([isotonic_regression(row, increasing=False).x for row in scores])
-        return fits.clip(0, 1, out=fits)
+        graph.data = -scores[graph.indices]
+        _, previous = dijkstra(graph, indices=0, return_predecessors=True)
+        path = np.zeros(len(scores), int)
+        cell = len(scores) - 1
+        while cell >= 0:
+            path[cell] = 1
+            cell = previous[cell]
+        return path
 
-    return [Peer("SciPy isotonic", solve)]
+    return looped(solve)
 
 
-def permutahedron(decreasing_weights):
+def _integer_solver(convex_set):
+    if not isinstance(convex_set, pp.Polytope) or isinstance(convex_set, pp.Arborescence):
+        return {}
+    system = convex_set._linear_system()
+    problem = {
+        "constraints": LinearConstraint(system.matrix, system.row_lower, system.row_upper),
+        "bounds": Bounds(system.lower, system.upper),
+        "integrality": system.integer,
+        "options": {"mip_rel_gap": 0, "time_limit": 1},
+    }
+
     def solve(scores):
-        order = np.argsort(-scores, axis=1)
-        ranked = np.take_along_axis(scores, order, axis=1)
-        fits = [isotonic_regression(row, increasing=False).x for row in ranked - decreasing_weights]
-        points = np.empty_like(scores)
-        np.put_along_axis(points, order, ranked - fits, axis=1)
-        return points
+        costs = np.pad(-scores.ravel(), (0, system.n_columns - system.size))
+        result = milp(costs, **problem)
+        return result.x[: system.size] if result.success else np.full(system.size, np.nan)
 
-    return [Peer("SciPy isotonic", solve)]
-
-
-def budget(size, total, accuracy=1e-9):
-    def by_bisection(scores):
-        low = scores.min(axis=1, keepdims=True) - 1
-        width = scores.max(axis=1, keepdims=True) - low
-        points = np.empty_like(scores)
-        for _ in range(int(np.log2(width.max() / accuracy)) + 1):
-            width /= 2
-            np.subtract(scores, low + width, out=points).clip(0, 1, out=points)
-            low += width * (points @ ones > total)[:, None]
-        return points
-
-    ones = np.ones(size)
-    box = (0 * ones, ones, ones, total)
-    return [
-        compiled("JAXopt", lambda row: jaxopt.projection.projection_box_section(row, box)),
-        Peer("NumPy bisection", by_bisection),
-    ]
-
-
-def smooth_transport(m, residual):
-    def stop_on_residual(function, start, jac, **_):
-        # POT's own threshold also stops on a small change of the objective, at no known residual.
-        options = {"gtol": residual, "ftol": 0, "maxiter": 10_000}
-        return minimize(function, start, jac=jac, method="L-BFGS-B", options=options)
-
-    def by_dual(scores):
-        a, b, _ = ot.smooth.solve_dual(ones, ones, -scores, square, method=stop_on_residual)
-        return ot.smooth.get_plan_from_dual(a, b, -scores, square)
-
-    def by_semi_dual(scores):
-        a, _ = ot.smooth.solve_semi_dual(ones, ones, -scores, square, method=stop_on_residual)
-        return ot.smooth.get_plan_from_semi_dual(a, ones, -scores, square)
-
-    ones, square = np.ones(m), ot.smooth.SquaredL2(gamma=1.0)
-    return [looped("POT dual", by_dual), looped("POT semi-dual", by_semi_dual)]
-
-
-def sinkhorn(m, residual):
-    ones = np.ones(m)
-    options = {"stopThr": residual, "numItermax": 100_000, "warn": False}
-    return [looped("POT Sinkhorn", lambda scores: ot.sinkhorn(ones, ones, -scores, 1.0, **options))]
+    return {"SciPy's milp": looped(solve)}

@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+from scipy import sparse
 
 import polyproj as pp
 
@@ -50,10 +51,58 @@ def grid_flow(side=8):
     return pp.Polytope(y, [outflow @ y == supply])
 
 
+def king_moves(side):
+    """Return the tails and the heads of the steps between neighbouring cells of a grid."""
+    cells = np.indices((side, side)).reshape(2, -1)
+    return np.nonzero(np.abs(cells[:, :, None] - cells[:, None]).max(axis=0) == 1)
+
+
+def terrain_paths(side=12):
+    """Declare the cells on a path from corner to corner. Its steps are auxiliary."""
+    tails, heads = king_moves(side)
+    cells = np.arange(side * side)
+    y = pp.binary(len(cells))
+    steps = pp.binary(len(tails))
+    entering = sparse.csr_array(1.0 * (cells[:, None] == heads)) @ steps
+    leaving = sparse.csr_array(1.0 * (cells[:, None] == tails)) @ steps
+    is_first = 1.0 * (cells == 0)
+    return pp.Polytope(
+        y, [leaving - entering == is_first - is_first[::-1], y == entering + is_first]
+    )
+
+
+def survey(n_people):
+    """Return each person's answers to four questions, and the totals that weights must reach."""
+    rng = np.random.default_rng(0)
+    answers = [rng.integers(n_choices, size=n_people) for n_choices in (2, 6, 10, 20)]
+    effects = [rng.normal(0, 0.3, 20)[chosen] for chosen in answers]
+    true_weights = np.exp(np.sum(effects, axis=0))
+    return answers, [np.bincount(chosen, true_weights) for chosen in answers]
+
+
+def raking(n_people=50_000):
+    weights = pp.real(n_people, lower=0)
+    rules = []
+    for chosen, totals in zip(*survey(n_people), strict=True):
+        members = sparse.csr_array((np.ones(n_people), (chosen, np.arange(n_people))))
+        rules.append(members @ weights == totals)
+    return pp.Polytope(weights, rules)
+
+
 def dense_rows(n_entries=50, n_rows=40):
     rng = np.random.default_rng(0)
     u = pp.real(n_entries, -1, 1)
     return pp.Polytope(u, [rng.normal(size=(n_rows, n_entries)) @ u <= rng.uniform(0.5, 2, n_rows)])
+
+
+def few_auxiliaries(n_labels=30, with_auxiliary=True):
+    """Any of the first four labels needs the last, which one auxiliary variable can say."""
+    y = pp.binary(n_labels)
+    budget = y.sum() <= n_labels // 4
+    if not with_auxiliary:
+        return pp.Polytope(y, [y[:4] <= y[-1], budget])
+    z = pp.binary(())
+    return pp.Polytope(y, [y[:4] <= z, z <= y[-1], budget])
 
 
 def conjunction(with_auxiliary=True):

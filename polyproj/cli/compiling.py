@@ -46,7 +46,7 @@ def _exercises() -> Iterator[tuple[str, Callable[[], None]]]:
 
 
 def _use_declared_sets() -> None:
-    listed = pp.binary(6)
+    listed = pp.binary(10)
     by_a_forest = pp.binary(60)
     for_the_simplex_method = pp.real(6, 0, 1)
     for y in (listed, by_a_forest, for_the_simplex_method):
@@ -59,6 +59,13 @@ def _use_declared_sets() -> None:
     pp.project(pp.Arborescence(3), np.ones((3, 3)), geometry="logistic")  # It adds cuts.
 
     pp.project(pp.PairwiseOrders(40), np.random.default_rng(0).normal(size=780))  # By sweeps.
+
+    dense = pp.real(30, -1, 1)
+    rows = np.random.default_rng(0).normal(size=(30, 30))
+    pp.project(pp.Polytope(dense, rows @ dense <= 1), rows)  # From an active set.
+    weights = pp.real((3, 600), lower=0)
+    margins = [weights.sum(axis=1) == 1, weights[:, :300].sum() == 1]
+    pp.project(pp.Polytope(weights, margins), np.zeros((3, 600)), geometry="kl")  # By scaling.
 
     y = pp.binary(4)
     auxiliary = pp.binary(2)

@@ -59,6 +59,7 @@ from polyproj.solvers.problem import DEFAULT_TOL
 from polyproj.solvers.separation import Cuts, OnDemand, cut_until_done
 
 _MOST_EDGES = 1 << 18  # Beyond it, a pass over a compiled forest is slower than the solver.
+_SHORT_LIST = 16  # Scoring so many outputs is as fast as a pass over their forest.
 
 _FAR = 1e9  # A set with a routine that reaches so far is taken to be unbounded.
 
@@ -269,7 +270,8 @@ def _by_listing(
     if data is not None and data.envelope.has_auxiliary:  # They are not in the list.
         return _by_solver(convex_set, objective, data)
     scores = objective.scores
-    if data is not None or given_vertices(convex_set) is not None:
+    is_short = len(_output_list(convex_set).outputs) <= _SHORT_LIST
+    if is_short or data is not None or given_vertices(convex_set) is not None:
         return Best(_output_list(convex_set).best(scores, data), np.zeros(len(scores))), None
     best, is_clear = _clear_best(convex_set, objective)
     if not all_true(is_clear):

@@ -8,16 +8,32 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from polyproj.core.arrays import EPSILON, Batch, Floats
-from polyproj.core.errors import OutsideSetError, SolverError, reporting_examples
-from polyproj.oracles.argmax_methods import argmax_oracle
+from polyproj.core.errors import (
+    InfeasibleError,
+    InputError,
+    OutsideSetError,
+    SolverError,
+    blaming,
+    reporting_examples,
+)
+from polyproj.dsl.declaration import Declaration
+from polyproj.oracles.argmax_methods import ARGMAX, argmax_oracle
 from polyproj.oracles.membership import DEFAULT_TOL
+from polyproj.oracles.plan import plan
 from polyproj.oracles.public import Points, public_oracle
 from polyproj.sets.base import ConvexSet
 from polyproj.sets.batch import SetBatch, Sets, output_type, read_sets
+from polyproj.sets.hull import outputs_owner
 from polyproj.sets.outputs import is_output, output_system, require_outputs
+from polyproj.sets.polytope import Polytope
+from polyproj.solvers.linear.checks import with_entries_fixed
+from polyproj.solvers.linear.unimodular import unimodular_structure
 from polyproj.solvers.min_norm.oracle import Oracle
 from polyproj.solvers.min_norm.peeling import Mixture, peel
 
+_MOST_FREE = 150  # Entries of a point off their bounds. On a hard set, more can take minutes.
+_AT_BOUND = 1e-10
+_REMEDY = "Take the nearest, project(Hull.of(set), u), or pass a set with more outputs"
 _NEGLIGIBLE_WEIGHT = 1e-14
 
 
@@ -46,6 +62,8 @@ def mixture(convex_set: Sets, /, u: ArrayLike) -> tuple[NDArray[Any], Floats]:
     ------
     OutsideSetError
         If `u` is no average of outputs. A point of a `Polytope` need not be one.
+    InputError
+        If the set's `argmax` is an integer program, and over 150 entries are off their bounds.
 
     Examples
     --------
@@ -90,11 +108,55 @@ def _mixtures(convex_set: ConvexSet, points: Floats, precision: float) -> NDArra
     fractional = np.arange(len(points))
     if len(points) and output_system(convex_set) is not None:  # Not every output is a vertex.
         fractional = fractional[~is_output(convex_set, points)]
+    if convex_set.size > _MOST_FREE and len(fractional) and _is_hard(convex_set):
+        for example in fractional:
+            with blaming([example]):
+                mixtures[example] = _on_its_face(convex_set, points[example], precision)
+        return mixtures
     for part in parts(len(fractional), convex_set.size):
         examples = fractional[part]
         with reporting_examples(examples):
             mixtures[examples] = _decompose(convex_set, points[examples], precision)
     return mixtures
+
+
+def _is_hard(convex_set: ConvexSet) -> bool:
+    """Tell whether each output of a mixture would take a search by branch and bound."""
+    owner = outputs_owner(convex_set)
+    system = output_system(owner)
+    if system is None or not system.integer.any():
+        return False
+    chosen = plan(owner, ARGMAX, False)
+    if chosen.name == "blocks":
+        return any(_is_hard(block.set) for block in chosen.blocks)
+    is_unimodular = (np.abs(system.matrix.data) == 1).all() and unimodular_structure(system.matrix)
+    return chosen.name in ("solver", "base") and not is_unimodular
+
+
+def _on_its_face(convex_set: ConvexSet, point: Floats, precision: float) -> Mixture:
+    """Decompose a point on a smaller set: an entry at its bound is there in all the outputs."""
+    system = output_system(convex_set)
+    assert system is not None
+    lower = system.lower[: system.size]
+    upper = system.upper[: system.size]
+    nearest_bound = np.where(point - lower < upper - point, lower, upper)
+    is_free = ~(np.abs(point - nearest_bound) <= _AT_BOUND)
+    if is_free.sum() > _MOST_FREE:
+        raise InputError(
+            f"u has {is_free.sum()} entries off their bounds, and each takes several integer "
+            f"programs: on this set, mixture allows {_MOST_FREE}. Project larger scores, which "
+            "leave fewer, or decode"
+        )
+    is_free[0] |= not is_free.any()  # A set needs an entry.
+    fixed = np.where(is_free, 0.0, nearest_bound)
+    face = Polytope._of(Declaration.of_system(with_entries_fixed(system, is_free, fixed)))
+    try:
+        ((parts, weights),) = _decompose(face, point[None, is_free], precision)
+    except (InfeasibleError, OutsideSetError):
+        raise OutsideSetError(f"u is no average of outputs. {_REMEDY}") from None
+    outputs = np.tile(fixed, (len(weights), 1))
+    outputs[:, is_free] = parts
+    return outputs, weights
 
 
 def _decompose(convex_set: ConvexSet, points: Floats, precision: float) -> NDArray[np.object_]:
@@ -129,7 +191,7 @@ def _searched(oracle: Oracle, points: Floats, tols: Floats) -> list[Mixture]:
             raise SolverError(message, row=row)
         raise OutsideSetError(
             f"u is no average of outputs: the nearest one is off by {distances[row]:.3g}. "
-            "Take that one, project(Hull.of(set), u), or pass a set with more outputs",
+            + _REMEDY,
             row=row,
         )
     return list(starmap(_heaviest_first, search.supports().mixtures()))

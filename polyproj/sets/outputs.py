@@ -12,7 +12,7 @@ from typing import Protocol, cast
 
 import numpy as np
 
-from polyproj.core.arrays import Bools, Floats, Ints
+from polyproj.core.arrays import Bools, Floats, Ints, read_only
 from polyproj.core.errors import InfeasibleError, InputError, UnboundedError, blaming
 from polyproj.core.memo import per_set
 from polyproj.core.system import LinearSystem
@@ -41,6 +41,7 @@ MAX_LISTED_ENTRIES = 1 << 25  # 256 MiB as float64.
 _N_PROBES = 64  # More calls to an argmax would find a rarer output that is not 0/1.
 _FEW_OUTPUTS = 8192  # Up to here, scoring every output takes less time than one solver call.
 _FEW_ENTRIES = 1 << 22  # The same, for the entries of the whole list.
+_TINY_SIZE = 8  # The points of so many 0/1 entries are all tried.
 _MOST_AVERAGED = 4096  # Each output of a hull costs the solver an auxiliary variable.
 _TOO_LARGE = "its forest is too large"
 
@@ -128,6 +129,8 @@ def list_outputs(convex_set: ConvexSet, limit: int) -> Floats | None:
     """Return every output as read-only flat rows; None if over `limit`, or too hard to find."""
     owner = outputs_owner(convex_set)
     vertices = given_vertices(owner)
+    if vertices is None:
+        vertices = _by_trying_all(owner)
     if vertices is not None:
         if len(vertices) <= limit:
             return vertices
@@ -141,6 +144,19 @@ def list_outputs(convex_set: ConvexSet, limit: int) -> Floats | None:
     if outputs is not None:
         outputs.flags.writeable = False
     return outputs
+
+
+def _by_trying_all(owner: ConvexSet) -> Floats | None:
+    """List a tiny program's outputs with no forest, whose kernels take seconds to compile."""
+    system = output_system(owner)
+    if system is None or system.has_auxiliary or not (system.size and system.integer.all()):
+        return None
+    lowest = np.ceil(system.lower)
+    n_values = np.floor(system.upper) - lowest + 1
+    if system.size > _TINY_SIZE or not (n_values.min() >= 1 and n_values.prod() <= 2**_TINY_SIZE):
+        return None
+    points = lowest + np.indices(n_values.astype(int)).reshape(system.size, -1).T
+    return read_only(points[are_outputs(system, points)])
 
 
 def is_output(convex_set: ConvexSet, points: Floats) -> Bools:

@@ -52,6 +52,7 @@ class KernelCache(NullCache):  # type: ignore[misc]
                 payload = IndexDataCacheFile(str(folder), name, self._sources).load(name)
                 if payload is not None:
                     return CompileResult._rebuild(context, *payload)
+        _announce_compiling()
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
@@ -85,6 +86,14 @@ class KernelCache(NullCache):  # type: ignore[misc]
             versions = [self._sources, *(file.name.split("-")[1] for file in newest_first)]
             for version in list(dict.fromkeys(versions))[_KEPT_VERSIONS:]:
                 _remove(folder, f"{self._kernel}-{version}-*")
+
+
+@cache
+def _announce_compiling() -> None:
+    """Explain the wait, once in a process, to a person at a terminal."""
+    if sys.stderr is not None and sys.stderr.isatty():
+        message = "polyproj: compiling solvers. This happens once: later runs find them in a cache."
+        print(message, file=sys.stderr, flush=True)
 
 
 def _folders(module: ModuleType) -> list[Path]:

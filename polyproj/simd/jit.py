@@ -25,7 +25,7 @@ def kernel(function: Function) -> Function:
     It returns a number or nothing, and writes other results in arrays that it is given. To hand
     back an array, Numba runs Python code, and turns a Ctrl-C in that code into a SystemError.
     """
-    compiled = numba.njit(function, nogil=True, error_model="numpy")
+    compiled = numba.njit(function, nogil=True, no_cfunc_wrapper=True, error_model="numpy")
     if not is_jitted(compiled):  # NUMBA_DISABLE_JIT=1. Kernels rely on inf and NaN arising quietly.
         return np.errstate(all="ignore")(function)
     compiled._cache = KernelCache(function)

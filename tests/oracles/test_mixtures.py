@@ -99,3 +99,19 @@ def test_a_point_that_peeling_does_not_use_up_is_searched_for(rng):
     assert any(weights.sum() < 0.99 for _, weights in peeled)
     outputs, weights = pp.mixture(ring, points)
     assert_allclose(np.einsum("nk,nkj->nj", weights, outputs), points, atol=1e-12, rtol=0)
+
+
+def test_a_large_integer_program_is_decomposed_on_the_face_of_the_point(rng):
+    y = pp.binary(1000)
+    weights = rng.integers(1, 200, (2, 1000)) / 10
+    knapsacks = pp.Polytope(y, weights @ y <= 500)
+    chosen = np.arange(1000) < 30
+    sources = chosen | ((rng.random((4, 1000)) < 0.2) & (np.arange(1000) < 50))
+    u = rng.dirichlet(np.ones(4)) @ sources
+    outputs, shares = pp.mixture(knapsacks, u)
+    assert pp.is_output(knapsacks, outputs).all()
+    assert_allclose(shares @ outputs, u, atol=1e-9, rtol=0)
+    with pytest.raises(pp.OutsideSetError, match="row 1"):
+        pp.mixture(knapsacks, [u, np.where(np.arange(1000) < 100, 1, u)])
+    with pytest.raises(pp.InputError, match="1000 entries off their bounds"):
+        pp.mixture(knapsacks, np.full(1000, 0.01))

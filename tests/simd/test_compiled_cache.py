@@ -104,6 +104,12 @@ def test_an_emptied_cache_file_is_written_anew(pattern, filled_cache, tmp_path):
     assert printed_by(COUNT_HITS, cache) == "1"
 
 
+def test_a_terminal_is_told_of_compiling_and_only_then(tmp_path):
+    as_terminal = "import sys; sys.stderr = sys.stdout; sys.stdout.isatty = lambda: True"
+    assert printed_by(as_terminal + CLIP + "check()", tmp_path).count("compiling") == 1
+    assert printed_by(as_terminal + CLIP + "check()", tmp_path) == ""
+
+
 def test_a_filled_cache_is_used_where_nothing_can_be_written(filled_cache):
     assert printed_by(READ_ONLY + COUNT_HITS, filled_cache) == "1"
 

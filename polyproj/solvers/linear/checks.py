@@ -6,7 +6,7 @@ import numpy as np
 
 from polyproj.core.arrays import EPSILON, Bools, Floats
 from polyproj.core.limits import Limits
-from polyproj.core.system import LinearSystem
+from polyproj.core.system import Labels, LinearSystem
 from polyproj.core.tightening import TIGHTENING_ROUNDS, tightened
 from polyproj.core.tolerances import (
     INEXACT,
@@ -210,3 +210,21 @@ def _next_upper(upper: Floats, implied: Floats, integer: Bools) -> Floats:
     if_integer = np.minimum(upper, whole)
     if_real = np.where(upper == np.inf, whole + 2, upper)
     return np.where(integer, if_integer, if_real)
+
+
+def with_entries_fixed(system: LinearSystem, is_free: Bools, values: Floats) -> LinearSystem:
+    """Return the system on some of the set's entries. The others have `values`, 0 at the free."""
+    point = np.pad(values, (0, system.n_columns - system.size))
+    is_kept = np.pad(is_free, (0, system.n_columns - system.size), constant_values=True)
+    taken = system.matrix @ point
+    (room,) = Checker(system).rounding(point[None])
+    return LinearSystem(
+        matrix=system.matrix[:, is_kept],
+        row_lower=system.row_lower - taken - room,
+        row_upper=system.row_upper - taken + room,
+        lower=system.lower[is_kept],
+        upper=system.upper[is_kept],
+        integer=system.integer[is_kept],
+        size=int(is_free.sum()),
+        labels=Labels(),
+    )

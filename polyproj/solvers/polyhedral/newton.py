@@ -56,7 +56,7 @@ def newton(
         error, worst = measure_gaps(matrix, limits, iterate, step.gap, step.rounding)
         if not goal < error < math.inf or steps_left <= 0 or is_spent(step.budget):
             return float(error)
-        if MARGIN * error <= goal and _is_all_rounding(step, goal):
+        if MARGIN * error <= goal and _is_all_rounding(step):
             return float(error)
         spend(step.budget, _PASSES * (len(matrix.value) + len(step.gap) + len(iterate.point)))
         n_working = _choose_rows(limits, iterate, step, worst)
@@ -83,10 +83,10 @@ def newton(
 
 
 @routine
-def _is_all_rounding(step: Step, goal: float) -> bool:
+def _is_all_rounding(step: Step) -> bool:
     """Tell whether rounding explains the gaps. Between dependent rows, no step removes that."""
     for i in range(len(step.gap)):  # noqa: SIM110
-        if abs(step.gap[i]) > goal + step.rounding[i]:
+        if abs(step.gap[i]) > step.rounding[i]:
             return False
     return True
 

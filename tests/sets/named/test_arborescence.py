@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp, softmax
+from scipy.stats import binom
 
 import polyproj as pp
 from tests.sets.named.helpers import awkward_scores, run_argmax, run_projection
@@ -120,3 +121,26 @@ def test_a_masked_diagonal_is_named_without_the_flows(call, single_root):
     with pytest.raises(pp.InfeasibleError, match="one child"):
         call(pp.Arborescence(3, single_root=True), np.where(np.eye(3), 0, -np.inf))
     assert "_declaration" not in vars(trees)
+
+
+@pytest.mark.parametrize("trap", [0, 5, 1e6], ids=["walks", "both", "by halves"])
+def test_draws_follow_the_distribution(trap, single_root, rng):
+    trees = pp.Arborescence(4, single_root=single_root)
+    outputs = every_tree(trees)
+    scores = rng.normal(size=(4, 4))
+    scores[[0, 1, 2, 3], [1, 0, 3, 2]] += trap  # Two heavy cycles.
+    scores[0, 2] = -np.inf
+    (chances,) = softmax(values_of(scores[None], outputs), axis=1)
+    draws = pp.sample(trees, scores, 20_000, seed=0)
+    counts = (np.einsum("nij,kij->nk", draws, outputs) == 4).sum(axis=0)
+    assert counts.sum() == 20_000
+    tails = binom.cdf(counts, 20_000, chances), binom.sf(counts - 1, 20_000, chances)
+    assert np.min(tails) > 1e-5
+
+
+def test_a_long_sentence_has_no_better_tree(single_root, rng):
+    trees = pp.Arborescence(100, single_root=single_root)
+    scores = 0.3 * rng.normal(size=trees.shape)
+    point = pp.project(trees, scores, method="specialized")
+    assert pp.contains(trees, point)
+    assert ((scores - point) * (pp.argmax(trees, scores - point) - point)).sum() < 1e-9

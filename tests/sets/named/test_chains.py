@@ -170,3 +170,27 @@ def test_tags_of_any_names_survive_encoding(names):
     assert_array_equal(encoded, pp.Chain(3, 3).from_tags([[0, 0, 1], [2, 1, 0]]))
     assert chain.to_tags(encoded).tolist() == tags
     assert_array_equal(chain.from_tags(chain.to_tags(encoded)), encoded)
+
+
+@pytest.mark.parametrize(
+    ("shape", "emissions", "transitions"),
+    [((3000, 6), 0.3, 0.1), ((2000, 10), 0.05, 0.5), ((12, 60), 0.02, 0.02), ((20, 80), 0.01, 0.5)],
+)
+def test_long_and_wide_chains_have_no_better_path(shape, emissions, transitions, rng):
+    chain = pp.Chain(*shape)
+    length, n_tags = shape
+    scores = emissions * rng.normal(size=(length, 1, n_tags))
+    scores = scores + transitions * rng.normal(size=(n_tags, n_tags))
+    point = pp.project(chain, scores, method="specialized")
+    assert_allclose(point[:-1].sum(axis=1), point[1:].sum(axis=2), atol=1e-10)
+    assert_allclose(point[0, 0].sum(), 1)
+    assert ((scores - point) * (pp.argmax(chain, scores - point) - point)).sum() < 1e-8
+
+
+def test_a_wide_chain_under_kl_matches_the_general_solver(rng):
+    chain = pp.Chain(10, 20)
+    scores = rng.normal(size=chain.shape)
+    point = pp.project(chain, scores, geometry="kl", method="specialized")
+    assert_allclose(
+        point, pp.project(chain, scores, geometry="kl", method="polyhedral"), atol=1e-10
+    )
