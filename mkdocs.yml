@@ -10,9 +10,7 @@ theme:
 extra_css: [style.css]
 
 markdown_extensions:
-  - md_in_html
   - pymdownx.highlight
-  - pymdownx.snippets: { base_path: [!relative $config_dir], check_paths: true, dedent_subsections: true }
   - pymdownx.superfences
   - toc: { permalink: true }
 
@@ -38,71 +36,25 @@ plugins:
 
 nav:
   - Home: index.md
-  - Tutorial:
-      - tutorial.md
-      - method.md
-      - choosing.md
-  - How-to guides:
+  - Tutorial: [tutorial.md, method.md, choosing.md]
+  - Guides:
       - Describe outputs:
           - declaring.md
+          - logic.md
+          - patterns.md
           - per-example.md
           - prototyping.md
-          - labelled-data.md
-          - files.md
           - extending.md
-      - Project and predict:
-          - projection.md
-          - decoding.md
-          - outputs.md
-          - inspecting.md
-          - plotting.md
-      - Train:
-          - training.md
-          - estimators.md
-          - losses.md
-          - any-model.md
-          - costs.md
-          - frameworks.md
-          - dask.md
-      - Tasks:
-          - tagging.md
-          - dynamic-programs.md
-          - parts.md
-          - matching.md
-          - hierarchies.md
-
-  - Cookbook:
-      - cookbook/logic.md
-      - cookbook/counts.md
-      - cookbook/graphs.md
-      - cookbook/sequences.md
-      - cookbook/big-m.md
-      - cookbook/parameters.md
-      - cookbook/tightening.md
-
+          - labelled-data.md
+      - Project and predict: [projection.md, decoding.md, outputs.md, inspecting.md]
+      - Train: [training.md, estimators.md, losses.md, frameworks.md, dask.md]
+      - Tasks: [recipes.md, tagging.md, dynamic-programs.md, parts.md, hierarchies.md]
   - Gallery:
-      - gallery/index.md
-      - gallery/hierarchy.md
-      - gallery/label-budget.md
-      - gallery/supersets.md
-      - gallery/routes.md
-      - gallery/shifts.md
-      - gallery/fair-ranking.md
-      - gallery/handwriting.md
-      - gallery/chunking.md
-      - gallery/parsing.md
-      - gallery/gene-functions.md
-      - gallery/sort-digits.md
-      - gallery/demand.md
-      - gallery/surrogates.md
-      - gallery/no-majority.md
-      - gallery/own-set.md
-
-  - Benchmarks:
-      - benchmarks.md
-      - quality.md
-      - paper.md
-      - data.md
+      - Labels: gallery/labels.md
+      - Sequences and trees: gallery/sequences.md
+      - Decisions and forecasts: gallery/decisions.md
+      - Losses: gallery/losses.md
+  - Benchmarks: [benchmarks.md, quality.md, paper.md, data.md]
   - Reference:
       - sets.md
       - solvers.md
@@ -110,5 +62,4 @@ nav:
       - formats.md
       - command-line.md
       - api.md
-      - glossary.md
       - architecture.md

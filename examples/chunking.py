@@ -68,11 +68,9 @@ def crfsuite(X: list, y: list, tune: bool):
 
 def main(folder: Path, skip_peer: bool = False, tune: bool = False, every: int = 1) -> dict:
     parts = [load_chunks(folder, part)[::every] for part in ("train", "test")]
-    # --8<-- [start:model]
     X, X_test = ([features(sentence) for sentence in part] for part in parts)
     y, y_test = ([[token[2] for token in sentence] for sentence in part] for part in parts)
     tagger = pp.SequenceTagger("BIO", alpha=ALPHA, n_jobs=1)
-    # --8<-- [end:model]
     tagger.fit(X[:5], y[:5])  # Keeps compilation out of the timing.
     if tune:
         tagger.set_params(alpha=tagger.set_params(alpha="cv", cv=HELD_OUT).fit(X, y).alpha_)

@@ -14,13 +14,11 @@ import polyproj.torch as ppt
 CAPACITIES = np.array([1.0, 1.0, 1.5, 1.5, 2.0, 2.0])
 N_TRAIN, N_TEST, EPOCHS, BATCH = 2048, 512, 20, 64
 
-# --8<-- [start:set]
 power = pp.real(6, 0, CAPACITIES)
 DISPATCHES = pp.Polytope(
     power,
     {"demand": power.sum() == pp.parameter("demand"), "line": power[3:].sum() <= 4},
 )
-# --8<-- [end:set]
 
 
 def hours(n, rng):
@@ -31,12 +29,8 @@ def hours(n, rng):
     return [torch.tensor(each, dtype=torch.float32) for each in (features, demand, best)]
 
 
-# --8<-- [start:layer]
 def projected(scores, demand):
     return ppt.project(DISPATCHES.given(demand=demand), scores)
-
-
-# --8<-- [end:layer]
 
 
 def trained(last_layer, features, demand, best):

@@ -14,11 +14,9 @@ ALPHA = "cv"
 
 def fair_set(rankings: pp.Birkhoff, attention, protected) -> pp.Polytope:
     """Return the random rankings in which both groups' items get the same mean exposure."""
-    # --8<-- [start:set]
     exposure = attention @ rankings.variable
     contrast = protected / protected.sum() - ~protected / (~protected).sum()
     return rankings.subject_to({"equal mean exposure": exposure @ contrast == 0})
-    # --8<-- [end:set]
 
 
 def three_items() -> None:
@@ -66,13 +64,11 @@ def main() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     print("project on   NDCG     gap   fair NDCG   sampled NDCG   sampled gap")
     supersets = {"reals": pp.Reals(rankings.shape), "cube": pp.UnitCube(rankings.shape)}
     for name, superset in {**supersets, "declared": rankings}.items():
-        # --8<-- [start:model]
         model = pp.StructuredPredictor(rankings, project_on=superset, target_loss=ndcg, alpha=ALPHA)
         marginals = model.fit(X[:N_TRAIN], Y[:N_TRAIN]).predict_marginals(X_test)
         costs = ndcg.costs(marginals.reshape(N_TEST, -1)).reshape(marginals.shape)
         policies = pp.argmax(sets, -costs, relax=True)  # Calibrated decoding, over the fair sets.
         plain, shown = model.predict(X_test), sample(rankings, policies, rng)
-        # --8<-- [end:model]
         if not (pp.contains(sets, policies).all() and pp.contains(rankings, [plain, shown]).all()):
             raise SystemExit("some predictions are not rankings, or not fair")
         a, b, c = (1 - ndcg(Y_test, each).mean() for each in (plain, policies, shown))

@@ -3,6 +3,7 @@
 import argparse
 import io
 import os
+import re
 from contextlib import redirect_stdout
 from importlib import import_module
 from inspect import signature
@@ -19,7 +20,7 @@ from sklearn.preprocessing import StandardScaler
 import polyproj as pp
 from polyproj import plot
 
-RESULTS = Path(__file__).parent.parent / "docs" / "gallery" / "results"
+GALLERY = Path(__file__).parent.parent / "docs" / "gallery"
 
 
 def draw_tree(ax, nodes: list[str], marginals: np.ndarray, truth: np.ndarray, title: str) -> None:
@@ -197,10 +198,20 @@ def demand(figure, example, _folder):
     ax.legend()
 
 
-def own_set(figure, example, _folder):
-    print(pp.testing.check_set(example.AtMostOne(10)))  # The rest of its output is timings.
-    ax = figure.add_subplot(projection="3d")
-    plot.sets({"at most one": example.AtMostOne(3)}, [0.1, 1.3, 1.0], geometry="kl", ax=ax)
+def forecasts(_figure, example, folder):
+    example.main(folder)
+
+
+def digit_sums(_figure, example, _folder):
+    example.main()
+
+
+def show_output(name: str, text: str) -> None:
+    """Put what an example printed under its command, on the page that has that."""
+    block = re.compile(rf"(^\$ python examples/{name}\.py.*?\n).*?^```", re.DOTALL | re.MULTILINE)
+    for page in GALLERY.glob("*.md"):
+        updated = block.sub(lambda match: f"{match[1]}{text}\n```", page.read_text("utf-8"))
+        page.write_text(updated, "utf-8")
 
 
 SIZES = {
@@ -218,7 +229,8 @@ SIZES = {
     gene_functions: (9, 2.8),
     sort_digits: (8, 2.8),
     demand: (7, 3.4),
-    own_set: (5.5, 4),
+    forecasts: None,
+    digit_sums: None,
 }
 
 
@@ -237,8 +249,9 @@ def main() -> None:
         with redirect_stdout(io.StringIO()) as printed:
             draw(figure, import_module(name), arguments.data)
         if text := printed.getvalue().strip("\n"):  # Long, timed examples are only drawn.
-            (RESULTS / f"{name}.txt").write_text(text + "\n", "utf-8")
-        save_small(figure, RESULTS / f"{name}.png")
+            show_output(name, text)
+        if figure.axes:
+            save_small(figure, GALLERY / "results" / f"{name}.png")
         print(f"{name}\n{text}\n", flush=True)
 
 

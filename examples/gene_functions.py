@@ -91,7 +91,6 @@ def networks(folder: Path, every: int = 1) -> None:
 
     torch.set_num_threads(1)
     X, Y, X_test, Y_test, hierarchy, edges = load(folder, "FUN", every)
-    # --8<-- [start:losses]
     entropy = torch.nn.BCEWithLogitsLoss(reduction="none")
     methods = {
         "cross-entropy": (lambda scores, Y: entropy(scores, Y).sum(dim=1).mean(), torch.sigmoid),
@@ -100,7 +99,6 @@ def networks(folder: Path, every: int = 1) -> None:
             ppt.Projection(hierarchy, geometry="logistic"),
         ),
     }
-    # --8<-- [end:losses]
     for seed in range(SEEDS):
         for name, (loss, predict) in methods.items():
             start = time.process_time()

@@ -16,10 +16,8 @@ def main(folder: Path, every: int = 1, alpha: float | str = "cv") -> dict[str, f
     print("loss          alpha   test letters right")
     shares = {}
     for surrogate in ("projection", "crf"):
-        # --8<-- [start:model]
         tagger = pp.SequenceTagger(surrogate=surrogate, alpha=alpha).fit(X, y)
         shares[surrogate] = tagger.score(X_test, y_test)
-        # --8<-- [end:model]
         print(f"{surrogate:<12}{tagger.alpha_:>7.2g}{shares[surrogate]:>21.1%}", flush=True)
     return shares
 

@@ -11,7 +11,6 @@ import polyproj as pp
 
 def declare_tree(nodes: list[str]) -> pp.Polytope:
     """Return the set whose outputs are the paths from a top node to a leaf."""
-    # --8<-- [start:set]
     y = pp.binary(nodes)
     children = {node: [each for each in nodes if parent(each) == node] for node in ["", *nodes]}
     rules = {"one top node": y[children[""]].sum() == 1}
@@ -19,7 +18,6 @@ def declare_tree(nodes: list[str]) -> pp.Polytope:
         if children[node]:
             rules[f"{node} is one of its children"] = y[node] == y[children[node]].sum()
     return pp.Polytope(y, rules)
-    # --8<-- [end:set]
 
 
 def main(folder: Path, **options) -> dict[str, Pipeline]:
@@ -27,13 +25,11 @@ def main(folder: Path, **options) -> dict[str, Pipeline]:
     tree, models = declare_tree(data.nodes), {}
 
     print("project on    alpha   objective   exact match")
-    # --8<-- [start:model]
     supersets = {"reals": pp.Reals(tree.shape), "cube": pp.UnitCube(tree.shape), "tree": tree}
     for name, superset in supersets.items():
         model = pp.StructuredPredictor(tree, project_on=superset, **options)
         models[name] = make_pipeline(StandardScaler(), model).fit(data.X_train, data.Y_train)
         predicted = models[name].predict(data.X_test)
-        # --8<-- [end:model]
         if not pp.is_output(tree, predicted).all():
             raise SystemExit("some predictions are not paths of the tree")
         exact = (predicted == data.Y_test).all(axis=1).mean()

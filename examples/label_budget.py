@@ -15,13 +15,11 @@ import polyproj as pp
 
 
 def declare_labels(nodes: list[str], budget: int) -> pp.Polytope:
-    # --8<-- [start:set]
     y = pp.binary(nodes)
     rules = {
         f"{node} needs its parent": y[node] <= y[parent(node)] for node in nodes if "/" in node
     }
     return pp.Polytope(y, {**rules, "budget": y.sum() <= budget})
-    # --8<-- [end:set]
 
 
 def report(name: str, model: pp.StructuredPredictor, data: Hierarchy) -> float:
@@ -52,10 +50,8 @@ def main(folder: Path, every: int = 1, alpha="cv") -> dict[str, pp.StructuredPre
     supersets = {"reals": pp.Reals(labels.shape), "cube": pp.UnitCube(labels.shape)}
     models = {}
     for name, superset in {**supersets, "declared": labels}.items():
-        # --8<-- [start:model]
         model = pp.StructuredPredictor(labels, project_on=superset, alpha=alpha, tol=1e-4)
         models[name] = model.fit(X, Y)
-        # --8<-- [end:model]
         report(name, models[name], data)
 
     X, Y, hull = X[::5], Y[::5], pp.Hull.of(labels)

@@ -40,13 +40,11 @@ def main() -> dict[tuple[str, int, str], float]:
             Y = rng.multinomial(1, probabilities)
             line = f"{n:>8}"
             for name in SURROGATES:
-                # --8<-- [start:model]
                 classes = pp.Simplex(len(CLASSES))
                 model = pp.StructuredPredictor(
                     classes, surrogate=name, target_loss=costs, alpha=ALPHA
                 )
                 predicted = model.fit(X, Y).predict(X_test)
-                # --8<-- [end:model]
                 risk = (predicted * expected_costs).sum(axis=1).mean()
                 excess[target, n, name] = risk - bayes_risk
                 line += f"{excess[target, n, name]:>12.4f}"

@@ -5,7 +5,6 @@ import numpy as np
 import polyproj as pp
 
 
-# --8<-- [start:set]
 class AtMostOne(pp.Polytope):
     """One class, or none of them."""
 
@@ -19,9 +18,6 @@ def project_at_most_one(at_most_one, scores):
     """Return exp(scores - 1), scaled down where it sums to over 1."""
     total = np.logaddexp.reduce(scores, axis=1, keepdims=True)
     return np.exp(scores - np.maximum(total, 1))
-
-
-# --8<-- [end:set]
 
 
 def main():

@@ -71,12 +71,10 @@ def one_head_each(n_words: int) -> pp.Polytope:
 def main(folder: Path, tune: bool = False, every: int = 1) -> dict[str, float]:
     sentences, numbers = load_treebank(folder)[::every], {}
     heads = [[word[2] for word in sentence] for sentence in sentences]
-    # --8<-- [start:data]
     X = [arc_features(sentence, numbers) for sentence in sentences]
     trees = [pp.Arborescence(len(own), single_root=True) for own in heads]
     columns = {n: one_head_each(n) for n in set(map(len, heads))}
     Y = [tree.from_heads(own) for tree, own in zip(trees, heads, strict=True)]
-    # --8<-- [end:data]
 
     projective = [pp.Arborescence(len(own), single_root=True, projective=True) for own in heads]
     models = {  # The surrogate, the sets to train on, and those to predict in.
@@ -91,9 +89,7 @@ def main(folder: Path, tune: bool = False, every: int = 1) -> dict[str, float]:
     for name, (surrogate, sets, predicted_in) in models.items():
         kept = [at for at in range(len(X)) if at % 5 and pp.is_output(sets[at], Y[at])]
         X_train, Y_train, sets_train = ([items[at] for at in kept] for items in (X, Y, sets))
-        # --8<-- [start:model]
         model = pp.PartsPredictor(surrogate=surrogate, alpha=ALPHAS[name], tol=1e-3, n_jobs=1)
-        # --8<-- [end:model]
         model.fit(X_train[:1], Y_train[:1], sets=sets_train[:1])  # It compiles.
         if tune:
             model.set_params(alpha="cv", cv=HELD_OUT)

@@ -10,7 +10,6 @@ from sklearn.model_selection import train_test_split
 import polyproj as pp
 
 
-# --8<-- [start:argmax]
 class Routes(pp.ConvexSet):
     """The paths from the first node to the last that use at most `tank` units of fuel."""
 
@@ -39,16 +38,11 @@ def best_routes(routes: Routes, scores: np.ndarray) -> np.ndarray:
     return paths
 
 
-# --8<-- [end:argmax]
-
-
 def declare_flows(routes: Routes) -> pp.Polytope:
-    # --8<-- [start:flows]
     y, nodes = pp.binary(routes.size), np.arange(routes.edges.max() + 1)[:, None]
     leaving = 1 * (nodes == routes.edges[:, 0]) - (nodes == routes.edges[:, 1])
     supply = 1 * (nodes[:, 0] == 0) - (nodes[:, 0] == nodes.max())
     return pp.Polytope(y, {"flow": leaving @ y == supply, "fuel": routes.fuel @ y <= routes.tank})
-    # --8<-- [end:flows]
 
 
 def generate(side: int, n_trips: int) -> tuple[Routes, np.ndarray, np.ndarray]:

@@ -14,7 +14,6 @@ ALPHA = "cv"
 
 
 def declare_rosters() -> pp.Polytope:
-    # --8<-- [start:set]
     works = pp.binary((WORKERS, DAYS, ["early", "late"]))
     rules = {
         "one shift a day": works.sum(axis=2) <= 1,
@@ -22,7 +21,6 @@ def declare_rosters() -> pp.Polytope:
         "two days off": works.sum(axis=(1, 2)) <= 5,
     }
     return pp.Polytope(works, rules)
-    # --8<-- [end:set]
 
 
 def generate(rosters: pp.Polytope, n: int, rng: np.random.Generator):
@@ -47,11 +45,9 @@ def main() -> tuple[np.ndarray, np.ndarray]:
     print("project on  alpha   shifts as planned   valid   valid if rounded")
     supersets = {"reals": pp.Reals(rosters.shape), "cube": pp.UnitCube(rosters.shape)}
     for name, superset in {**supersets, "declared": None}.items():  # None is each week's own set.
-        # --8<-- [start:model]
         model = pp.StructuredPredictor(rosters, project_on=superset, alpha=ALPHA, tol=1e-4)
         model.fit(*train[:2], sets=train[2])
         predicted = model.predict(X, sets=sets)
-        # --8<-- [end:model]
         valid = pp.contains(sets, predicted)
         if not valid.all():
             raise SystemExit("some predicted rosters break a rule")

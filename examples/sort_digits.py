@@ -44,14 +44,12 @@ def train(loss, images, digits, seed):
     rng, network = np.random.default_rng(seed), Sorter()
     optimizer = torch.optim.AdamW(network.parameters())
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 1e-2, total_steps=STEPS)
-    # --8<-- [start:training]
     for _ in range(STEPS):
         groups, Y = draw_groups(images, digits, BATCH, rng)
         optimizer.zero_grad()
         loss(network(groups + NOISE * torch.randn_like(groups)), Y).backward()
         optimizer.step()
         schedule.step()
-    # --8<-- [end:training]
     return network
 
 
@@ -71,13 +69,11 @@ def main():
         images / 16, digits, test_size=0.25, stratify=digits, random_state=0
     )
     held_out = draw_groups(X_test, y_test, TEST_GROUPS, np.random.default_rng(0))
-    # --8<-- [start:losses]
     losses = {
         "squared": (pp.Reals((GROUP, GROUP)), "euclidean"),
         "Birkhoff": (pp.Birkhoff(GROUP), "euclidean"),
         "Birkhoff, KL": (pp.Birkhoff(GROUP), "kl"),
     }
-    # --8<-- [end:losses]
     print(f"Held-out accuracy on groups of {GROUP}: mean ± s.d. over {len(SEEDS)} seeds")
     print(f"{'loss':<14}{'groups in order':>18}{'images in place':>18}")
     for name, choice in losses.items():

@@ -13,7 +13,6 @@ import polyproj as pp
 
 def declare_rules(nodes: list[str]) -> pp.Polytope:
     """Return the paths of the tree of labels, as a person might state them: pair by pair."""
-    # --8<-- [start:set]
     y, rules = pp.binary(nodes), []
     for node in ["", *nodes]:
         if children := [each for each in nodes if parent(each) == node]:
@@ -21,7 +20,6 @@ def declare_rules(nodes: list[str]) -> pp.Polytope:
             rules += [y[children] <= is_on, y[children].sum() >= is_on]
             rules += [y[one] + y[other] <= 1 for one, other in itertools.combinations(children, 2)]
     return pp.Polytope(y, rules)
-    # --8<-- [end:set]
 
 
 def exact_match(model, X, Y) -> float:
@@ -38,11 +36,9 @@ def main(folder: Path, every: int = 20, alphas=(0.3, 0.1, 0.03)) -> dict:
         np.arange(len(X)) % 4 == 0,
     )
     rules = declare_rules(data.nodes)
-    # --8<-- [start:model]
     supersets = {"cube": pp.UnitCube(rules.shape), "rules": rules, "tightened": pp.tighten(rules)}
     choices = {name: {"project_on": each} for name, each in supersets.items()}
     choices |= {"hull": {"project_on": pp.Hull.of(rules)}, "CRF": {"surrogate": "crf"}}
-    # --8<-- [end:model]
 
     print(f"{len(X):,} examples, {pp.count(rules)} outputs")
     print("trained on    alpha   exact match   wrong labels   seconds")

@@ -10,7 +10,6 @@ from sklearn.preprocessing import StandardScaler
 
 import polyproj as pp
 
-# --8<-- [start:losses]
 SURROGATES = {
     "projection": {},
     "projection, KL": {"geometry": "kl"},
@@ -21,7 +20,6 @@ SURROGATES = {
     "hinge": {"surrogate": "hinge"},
     "perceptron": {"surrogate": "perceptron"},
 }
-# --8<-- [end:losses]
 
 
 def main(folder: Path, alpha="cv") -> dict[str, np.ndarray]:
@@ -36,10 +34,8 @@ def main(folder: Path, alpha="cv") -> dict[str, np.ndarray]:
     print("surrogate          footrule   its spread")
     losses = {}
     for name, options in SURROGATES.items():
-        # --8<-- [start:model]
         model = pp.StructuredPredictor(rankings, target_loss="footrule", alpha=alpha, **options)
         losses[name] = -cross_val_score(make_pipeline(StandardScaler(), model), X, Y, cv=folds)
-        # --8<-- [end:model]
         print(f"{name:<17}{losses[name].mean():>10.2f}{losses[name].std():>13.2f}", flush=True)
     return losses
 

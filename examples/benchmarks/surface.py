@@ -14,22 +14,26 @@ import itertools
 import math
 import multiprocessing
 import warnings
+from contextlib import suppress
 from functools import cache, partial
 
 import numpy as np
 import pandas as pd
 import workloads
-from harness import best_time, describe_machine, format_seconds, use_one_thread
+from harness import best_time, describe_machine, format_seconds, time_per_row, use_one_thread
 from peers import peers_of
+from tqdm import tqdm
 
 import polyproj as pp
 from polyproj.cli.notation import NAMES, small_set
 
 SIZES = (100, 1000)  # The least number of entries.
 BATCHES = (1, 32)
-SECONDS = 0.03  # For which a call is repeated.
-SLOW = 0.15  # Seconds. A batch of such examples is not tried.
+SECONDS = 0.01  # For which a call is repeated.
+SLOW = 0.02  # Seconds. A batch of such examples is not tried.
 AGREEMENT = 1e-5
+JAX_SECONDS = 4  # To import it, and to trace.
+BASIC = ("project", "argmax")  # If one stalls, so would all that follow it.
 
 # Each builds a set from one number. A named set has that for each size, unless that is trivial.
 SETS = {name: partial(small_set, name) for name in NAMES if name != "reals"} | {
@@ -167,19 +171,26 @@ def measure(name, least_entries, operation, n_examples):
     yield {"outcome": "done", "entries": space.size, "seconds": seconds}
     best_ratio = math.inf
     for peer, solve in peers_of(name, space, operation).items():
-        their_seconds, theirs = timed(partial(solve, scores))
-        agrees = np.abs(np.reshape(theirs, answers.shape) - answers).max() <= AGREEMENT
-        if agrees and their_seconds / seconds < best_ratio:
-            best_ratio = their_seconds / seconds
+        theirs = time_per_row(solve, scores, SECONDS)
+        ours = answers[: len(theirs.answers)]
+        agrees = np.abs(theirs.answers.reshape(ours.shape) - ours).max() <= AGREEMENT
+        ratio = n_examples * theirs.seconds_per_row / seconds
+        if agrees and ratio < best_ratio:
+            best_ratio = ratio
             yield {"peer": peer, "ratio": best_ratio}
+
+
+def warm_up():
+    """Import, and load the kernels, once for all workers. JAX would not survive their fork."""
+    for name, operation, n_examples in itertools.product(SETS, OPERATIONS, (1, 3)):
+        if name != "raking" and not operation.startswith("jax"):
+            space = sized(name, 12)
+            with suppress(pp.PolyprojError):
+                OPERATIONS[operation](space, scores_for(name, space, n_examples))()
 
 
 def serve(connection):
     """Measure the cells that come, in a process that can be ended when one stalls."""
-    use_one_thread()
-    warnings.simplefilter("ignore")
-    for operation in OPERATIONS:  # Import, and load the kernels that most cells share.
-        list(measure("tree with budget", 10, operation, 3))
     while True:
         connection.send(None)
         for facts in measure(*connection.recv()):
@@ -192,7 +203,7 @@ class Worker:
         self.start()
 
     def start(self):
-        context = multiprocessing.get_context("spawn")
+        context = multiprocessing.get_context("fork")
         self.connection, other_end = context.Pipe()
         self.process = context.Process(target=serve, args=(other_end,), daemon=True)
         self.process.start()
@@ -201,7 +212,8 @@ class Worker:
     def measure(self, *cell):
         known = {"outcome": "stalled"}
         self.connection.send(cell)
-        while self.connection.poll(self.limit):
+        limit = self.limit + JAX_SECONDS * cell[2].startswith("jax")
+        while self.connection.poll(limit):
             facts = self.connection.recv()
             if facts is None:
                 return known
@@ -215,11 +227,15 @@ def measure_all(names, operations, limit):
     worker = Worker(limit)
     keys = ("set", "size", "operation", "examples")
     records = []
-    for cell in itertools.product(names, SIZES, operations):
-        for n_examples in BATCHES:
-            facts = worker.measure(*cell, n_examples)
-            records.append(dict(zip(keys, (*cell, n_examples), strict=True)) | facts)
-            if facts.get("seconds", math.inf) > SLOW:
+    for name, size in tqdm(list(itertools.product(names, SIZES))):
+        for operation in operations:
+            for n_examples in BATCHES:
+                cell = (name, size, operation, n_examples)
+                facts = worker.measure(*cell)
+                records.append(dict(zip(keys, cell, strict=True)) | facts)
+                if facts.get("seconds", math.inf) > SLOW:
+                    break
+            if operation in BASIC and records[-1]["outcome"] == "stalled" and n_examples == 1:
                 break
     cells = pd.DataFrame(records, columns=[*keys, "outcome", "entries", "seconds", "peer", "ratio"])
     per_entry = cells.seconds / cells.entries
@@ -237,11 +253,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS, metavar="NAME")
     parser.add_argument("--operations", nargs="+", choices=OPERATIONS, default=OPERATIONS)
-    parser.add_argument("--limit", type=float, default=10, help="seconds for two calls")
+    parser.add_argument("--limit", type=float, default=4, help="seconds for two calls")
     parser.add_argument("--worst", type=int, default=20, help="cells to print of each kind")
     parser.add_argument("--csv", help="a file for all the cells")
     arguments = parser.parse_args()
     print(f"{describe_machine()}. Run `polyproj compile` first.")
+    use_one_thread()
+    warnings.simplefilter("ignore")
+    warm_up()
     cells = measure_all(arguments.sets, arguments.operations, arguments.limit)
     if arguments.csv:
         cells.to_csv(arguments.csv, index=False)

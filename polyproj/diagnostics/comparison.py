@@ -189,6 +189,13 @@ def compare(
         A sequence of records. It prints as a table, renders in a notebook, and has
         ``to_dataframe()`` and ``to_dict()``.
 
+    Notes
+    -----
+    Pass `scores` if the set reaches beyond about 30, or no default row may leave it. Where the
+    methods disagree, each answer is tested against the constraints and the optimality condition.
+    The truth is one that these do not refute: a general method's before the set's own algorithm's,
+    and that before a candidate's.
+
     Examples
     --------
     >>> import polyproj as pp

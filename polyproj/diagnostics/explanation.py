@@ -191,6 +191,13 @@ def explain(convex_set: Sets, /) -> Explanation | ListReport:
         Plain data that prints as a table, renders in a notebook, and has ``to_dict()``.
         For a list, a sequence of these, which prints how the sets are grouped into batches.
 
+    Notes
+    -----
+    A set is proved exact if it is a named set that is its own hull, has no integer variable, has a
+    few variables and only outputs as vertices, or falls into exact blocks. So is one with whole
+    limits whose rows or columns are a network, intervals, or two families of nested groups. The
+    search for a fractional vertex tries up to 200 directions.
+
     Examples
     --------
     >>> import polyproj as pp

@@ -104,6 +104,11 @@ def compare_supersets(
         A sequence of records, with ``name``, ``seconds_per_example``, ``distance``, ``outside`` and
         ``cut_off``. It prints as a table, and has ``to_dataframe()`` and ``to_dict()``.
 
+    Notes
+    -----
+    The search for `cut_off` is complete for up to 1,000 outputs, and for a candidate with up to
+    2,500 constraints and entries and no auxiliary variables.
+
     Examples
     --------
     >>> import polyproj as pp

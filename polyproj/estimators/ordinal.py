@@ -54,6 +54,11 @@ class OrdinalClassifier(ClassModel):
     outputs_ : OrderSimplex
     target_loss_ : TargetLoss
 
+    Notes
+    -----
+    Bagging, voting, stacking and `cross_val_predict` replace the classes with numbers. The scale is
+    recovered, but with their `n_jobs` that needs `classes`.
+
     Examples
     --------
     >>> import polyproj as pp

@@ -188,6 +188,15 @@ def from_cvxpy(variable: Any, constraints: Any = ()) -> ConicSet:
         ``cvxpy.Parameter`` that has a value counts as that constant. One with a name and no value
         is a parameter of the set: ``set.given(name=value)`` supplies it, as in `Polytope.given`.
 
+    Notes
+    -----
+    Parameters follow CVXPY's DPP rules: for a covariance, write ``cp.norm(root @ u)`` in place of
+    ``cp.quad_form``. They may have a sign and finite values, and may not stand in a variable's
+    `bounds`.
+
+    For KL, state ``u >= 0``, and for the logistic geometry ``u <= 1`` too. Otherwise each entry of
+    each example costs a call to the solver, to check that.
+
     Examples
     --------
     >>> import cvxpy as cp, polyproj as pp

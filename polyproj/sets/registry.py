@@ -171,6 +171,16 @@ def register_separation(set_type: type[ConvexSet]) -> Callable[[Function], Funct
     constraints on ``set.variable`` that the point breaks, in any form that `Polytope` takes; and
     none if it is inside. It needs no tolerance of its own, unless it returns equalities.
 
+    Notes
+    -----
+    A constraint that the point does not break is an error, and so is round 1,001. Up to 250,000
+    coefficients of those found are kept for the rest of a batch and for `warm_start`.
+
+    What needs all constraints at once raises an error: `write`, `to_matrices`, `count`, `sample`,
+    `CRFLoss`, `tighten`, `check_set`, a target that is a set, and `subject_to` on a `Product`.
+    `top_k` needs 0/1 outputs. The set is saved by its `arguments`, so add further rules after
+    loading.
+
     Examples
     --------
     >>> import numpy as np, polyproj as pp

@@ -1,6 +1,9 @@
 """Small operations on vectors, written so that they compile to SIMD instructions."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from polyproj.core.arrays import Floats
 from polyproj.simd.jit import inlined, routine, short_loop, vector_routine
@@ -10,7 +13,7 @@ from polyproj.simd.lanes import WIDTH, Lanes, as_lanes, larger, where
 @inlined
 def smaller(left: float, right: float) -> float:
     """Return the smaller of two numbers, neither NaN."""
-    return -larger(-left, -right)
+    return float(-larger(-left, -right))
 
 
 @inlined
@@ -50,7 +53,7 @@ def count_above(values: Floats, level: float) -> int:
 
 
 @vector_routine
-def total(values: Floats) -> float:
+def total(values: NDArray[Any]) -> float:
     """Return the sum of the entries."""
     result = 0.0
     for i in range(len(values)):
@@ -89,7 +92,7 @@ def add_padded(target: Floats, factor: float, values: Floats, length: int) -> No
 
 
 @inlined
-def fill(target: Floats, value: float) -> None:
+def fill(target: NDArray[Any], value: float) -> None:
     """Set every entry. Slice assignment would allocate, and is slow to compile."""
     for i in range(len(target)):
         target[i] = value

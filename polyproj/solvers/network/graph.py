@@ -1,10 +1,15 @@
 """A network, and its best flows for a batch of scores."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from polyproj.core.arrays import Floats, Ints, read_only
 from polyproj.core.chunks import run_chunks
 from polyproj.core.examples import offsets
+
+if TYPE_CHECKING:
+    from polyproj.solvers.network.tree import Arcs, Tree
 
 _PASSES = 20  # Over the arcs, in a typical solve.
 
@@ -25,23 +30,22 @@ class Network:
         all arcs, with a row for each example or one for all.
         """
         from polyproj.solvers.network.simplex import maximize
-        from polyproj.solvers.network.tree import Arcs, Tree
 
         scores = read_only(scores)
         flows = np.empty((len(scores), n_wanted))
-        n_arcs = self._ends.shape[1]
 
         def work(chunk: slice) -> None:
-            arcs = Arcs(
-                *self._ends.copy(),
-                self._by_head,
-                self._head_start,
-                *np.empty((3, n_arcs), np.int64),
-                *np.empty((4, n_arcs)),
-            )
-            tree = Tree._make(np.empty((len(Tree._fields), self._n_nodes + 1), np.int64))
             rows = chunk if len(lower) > 1 else slice(1)
-            maximize(scores[chunk], lower[rows], upper[rows], flows[chunk], arcs, tree)
+            maximize(scores[chunk], lower[rows], upper[rows], flows[chunk], *self._work_space())
 
-        run_chunks(work, len(scores), _PASSES * n_arcs)
+        run_chunks(work, len(scores), _PASSES * self._ends.shape[1])
         return flows
+
+    def _work_space(self) -> tuple["Arcs", "Tree"]:
+        from polyproj.solvers.network.tree import Arcs, Tree
+
+        tail, head = self._ends.copy()  # Those of the artificial arcs change.
+        whole = np.empty((3, len(tail)), np.int64)
+        real = np.empty((4, len(tail)))
+        arcs = Arcs._make([tail, head, self._by_head, self._head_start, *whole, *real])
+        return arcs, Tree._make(np.empty((len(Tree._fields), self._n_nodes + 1), np.int64))

@@ -30,6 +30,7 @@ from polyproj.solvers.network.tree import (
     meeting_point,
     refresh,
     rehang,
+    signed,
 )
 from polyproj.solvers.polyhedral.matrix import span
 
@@ -140,7 +141,7 @@ def _best_arc(arcs: Arcs, tree: Tree, first: int, stop: int) -> int:
     for arc in span(first, stop):
         its_gain = gain(arcs, tree, arc)
         attainable = max(arcs.rise[arc] * its_gain, arcs.fall[arc] * its_gain)
-        best = np.int64(arc) if attainable > most else best
+        best = signed(arc) if attainable > most else best
         most = max(most, attainable)
     return best
 
@@ -153,8 +154,8 @@ def _pivot(arcs: Arcs, tree: Tree, entering: int) -> bool:
     Of the arcs that limit it, the last on that way leaves, which keeps the invariant.
     """
     rises = gain(arcs, tree, entering) > 0
-    source = np.int64(arcs.tail[entering] if rises else arcs.head[entering])
-    target = np.int64(arcs.head[entering] if rises else arcs.tail[entering])
+    source = signed(arcs.tail[entering] if rises else arcs.head[entering])
+    target = signed(arcs.head[entering] if rises else arcs.tail[entering])
     apex = meeting_point(tree, source, target)
     room_down, below_source = _narrowest(arcs, tree, source, apex, upwards=False)
     room_up, below_target = _narrowest(arcs, tree, target, apex, upwards=True)

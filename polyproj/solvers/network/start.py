@@ -12,7 +12,7 @@ import numpy as np
 from polyproj.core.arrays import Floats
 from polyproj.simd.jit import allocator, inlined, routine, spliced
 from polyproj.simd.vectors import fill
-from polyproj.solvers.network.tree import NONE, Arcs, Tree, attach
+from polyproj.solvers.network.tree import NONE, Arcs, Tree, attach, signed
 from polyproj.solvers.polyhedral.matrix import span
 
 
@@ -46,7 +46,7 @@ def _find_paths(arcs: Arcs, tree: Tree, excess: Floats) -> None:
         is_settled[node] = True
         for position in span(arcs.head_start[node], arcs.head_start[node + 1]):
             arc = arcs.by_head[position]
-            tail = np.int64(arcs.tail[arc])
+            tail = signed(arcs.tail[arc])
             through = length - arcs.score[arc]
             is_shorter = tree.arc[tail] == NONE or through < lengths[tail]
             if is_shorter and not is_settled[tail] and _can_carry(arcs, arc, excess):
@@ -78,7 +78,7 @@ def _hang_nodes(arcs: Arcs, tree: Tree, excess: Floats, artificial_score: int) -
             arcs.fall[arc] = 0
             excess[arcs.head[arc]] += excess[node]
             excess[node] = 0.0
-            attach(tree, node, np.int64(arcs.head[arc]), arc)
+            attach(tree, node, signed(arcs.head[arc]), arc)
 
     for node in range(root):
         arc = len(arcs.flow) - root + node

@@ -4,7 +4,9 @@ The *gain* of an arc is its score, plus the potential of its tail, less that of 
 node is the root, and has a potential of 0.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from polyproj.core.arrays import Floats, Ints
 from polyproj.simd.jit import inlined, routine
@@ -39,6 +41,12 @@ class Tree(NamedTuple):
     first_child: Ints
     next_sibling: Ints
     previous_sibling: Ints
+
+
+@inlined
+def signed(index: Any) -> int:
+    """Return a stored index as a plain number. Numba makes floats where the two kinds meet."""
+    return int(np.int64(index))
 
 
 @inlined

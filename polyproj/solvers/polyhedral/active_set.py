@@ -56,7 +56,7 @@ def allocate(matrix: Matrix) -> Workspace:
     gram = _padded(n_constraints + 5, n_constraints)
     inverse = _padded(n_columns + 4, n_columns + 1)
     active, places = np.empty((2, n_columns + 1), np.uint32)
-    return Workspace(gram[:-5], *gram[-5:], inverse[:-3], active, places, *inverse[-3:])
+    return Workspace._make([gram[:-5], *gram[-5:], inverse[:-3], active, places, *inverse[-3:]])
 
 
 def _padded(n_rows: int, length: int) -> Floats:
@@ -126,7 +126,8 @@ def _solve(limits: Limits, scores: Floats, space: Workspace) -> int:
     for k in range(len(scores)):
         noise = max(noise, _NOISE * abs(space.values[k]))
     entering = _NONE
-    side = multiplier = 0.0
+    side = 0.0
+    multiplier = 0.0
     for _ in range(_STEPS_PER_VARIABLE * len(scores)):
         if entering == _NONE:
             entering = _most_violated(space, noise)

@@ -56,7 +56,7 @@ _MOST_DENSE_ROWS = 300  # With more, conjugate gradients are faster.
 _MOST_DENSE_ENTRIES = 1 << 20  # Of those rows, with their zeros. More outgrow the caches.
 _MOST_ACTIVE = 64  # Variables. With more, Newton's few steps beat the active-set method's many.
 _MOST_IN_GRAM = 1000  # Constraints. That method keeps the product of each pair.
-_LONG_SUM = 500
+_LONG_SUM = 500  # Entries of a row, on average. From here on, scaling beats Newton's steps.
 _PRODUCT_PASSES = 5  # Over the problem, roughly, in one product with a Jacobian.
 
 _last_spaces = threading.local()
@@ -311,7 +311,7 @@ class NewtonSolver:
         is_small = n_columns <= _MOST_ACTIVE and n_rows <= _MOST_IN_GRAM
         goal = 0.1 * MARGIN * tol  # Within Newton's own, so that it need take no step.
 
-        def problems(chunk: slice) -> tuple[Any, ...]:
+        def problems(chunk: slice) -> tuple[Matrix, Floats, Limits, Floats]:
             return self.matrix, self._values_of(chunk), limits.take(chunk), scores[chunk]
 
         def by_active_set(chunk: slice) -> None:

@@ -170,7 +170,9 @@ def _write_hessian(cuts: Cuts, point: Floats, kl: bool) -> None:
 @routine
 def _cross(one: Bools, other: Bools) -> bool:
     """Tell whether two cuts share a word, and neither lies within the other."""
-    shared = only_in_one = only_in_other = False
+    shared = False
+    only_in_one = False
+    only_in_other = False
     for word in range(len(one)):
         shared |= one[word] & other[word]
         only_in_one |= one[word] > other[word]

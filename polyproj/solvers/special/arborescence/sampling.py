@@ -96,4 +96,4 @@ def _passing_first(stops: Floats, arcs: Floats) -> Floats:
     exits = np.logaddexp.reduce(arcs[:, heads, None] + stops[:, heads, 1:], axis=1)
     exits -= exits.max(axis=1, keepdims=True)
     exits -= np.logaddexp.reduce(exits, axis=1, keepdims=True)
-    return np.logaddexp(stops[:, :, 1:], stops[:, :, :1] + exits[:, None, :])
+    return np.asarray(np.logaddexp(stops[:, :, 1:], stops[:, :, :1] + exits[:, None, :]))
