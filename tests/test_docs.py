@@ -43,7 +43,7 @@ def test_the_gallery_quotes_the_examples_as_they_are(page):
     assert excerpts
     for path, code in excerpts:
         source = (ROOT / path).read_text("utf-8")
-        assert any("\n" + indent(code, " " * depth) in source for depth in range(0, 16, 4)), code
+        assert any("\n" + indent(code, " " * depth) in source for depth in range(0, 20, 4)), code
 
 
 def test_the_table_of_named_sets_has_their_signatures():

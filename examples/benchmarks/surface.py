@@ -20,7 +20,14 @@ from functools import cache, partial
 import numpy as np
 import pandas as pd
 import workloads
-from harness import best_time, describe_machine, format_seconds, time_per_row, use_one_thread
+from harness import (
+    Timing,
+    best_time,
+    describe_machine,
+    format_seconds,
+    time_per_row,
+    use_one_thread,
+)
 from peers import peers_of
 from tqdm import tqdm
 
@@ -171,7 +178,12 @@ def measure(name, least_entries, operation, n_examples):
     yield {"outcome": "done", "entries": space.size, "seconds": seconds}
     best_ratio = math.inf
     for peer, solve in peers_of(name, space, operation).items():
-        theirs = time_per_row(solve, scores, SECONDS)
+        if peer == "DAQP":  # It remembers its last answer, so it must not meet one row twice.
+            rows = scores_for(name, space, 4)
+            their_seconds, points = timed(partial(solve, rows))
+            theirs = Timing(their_seconds / len(rows), points[:n_examples])
+        else:
+            theirs = time_per_row(solve, scores, SECONDS)
         ours = answers[: len(theirs.answers)]
         agrees = np.abs(theirs.answers.reshape(ours.shape) - ours).max() <= AGREEMENT
         ratio = n_examples * theirs.seconds_per_row / seconds

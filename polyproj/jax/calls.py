@@ -1,10 +1,12 @@
 """Calling a host operation on JAX arrays."""
 
+import os
 from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import joblib
 import numpy as np
 from jax.typing import ArrayLike
 
@@ -14,6 +16,11 @@ from polyproj.frameworks.operations import Operation
 from polyproj.frameworks.values import values_in
 from polyproj.losses.targets import keeping_precision
 from polyproj.sets.batch import SetBatch
+
+# JAX copies a callback's large arguments on a pool with a thread for each core. With one core, the
+# computation that waits for the callback would hold the only thread for ever.
+if joblib.cpu_count() == 1:
+    os.environ.setdefault("PJRT_NPROC", "2")
 
 
 def as_array(values: Any, name: str) -> jax.Array:

@@ -210,3 +210,15 @@ def test_losses_take_traced_parameters(name, arguments, rng):
 def test_a_traced_constant_points_to_parameter(call):
     with pytest.raises(pp.InputError, match=r"polyproj\.jax.*parameter\(\)"):
         jax.grad(lambda traced: call(pp.binary(2), traced))(np.float32([2, 1]))
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs processor affinity")
+def test_a_large_batch_does_not_hang_on_one_core():
+    script = """
+import os
+os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+import jax, numpy as np, polyproj as pp, polyproj.jax as ppj
+project = jax.jit(lambda scores: ppj.project(pp.UnitCube(1000), scores).sum())
+print(project(np.full((100, 1000), 2.0)))
+"""
+    assert float(subprocess.check_output([sys.executable, "-c", script], timeout=120)) == 100_000

@@ -57,6 +57,7 @@ _MOST_DENSE_ENTRIES = 1 << 20  # Of those rows, with their zeros. More outgrow t
 _MOST_ACTIVE = 64  # Variables. With more, Newton's few steps beat the active-set method's many.
 _MOST_IN_GRAM = 1000  # Constraints. That method keeps the product of each pair.
 _LONG_SUM = 500  # Entries of a row, on average. From here on, scaling beats Newton's steps.
+_MILD = 30.0  # Larger scores make scaling crawl, and are better reached in stages.
 _PRODUCT_PASSES = 5  # Over the problem, roughly, in one product with a Jacobian.
 
 _last_spaces = threading.local()
@@ -329,16 +330,16 @@ class NewtonSolver:
         elif is_euclidean and self._factorization > _WORK_WORTH_SWEEPS * self._n_entries:
             multipliers[~np.isfinite(multipliers) | (not warm)] = 0.0
             run_chunks(by_sweeps, len(scores), int(_WORK_WORTH_SWEEPS * self._n_entries))
-        elif link == Link(KL, n_columns) and not warm and self._suits_scaling(len(scores)):
+        elif link == Link(KL, n_columns) and not warm and self._suits_scaling(scores):
             run_chunks(by_scaling, len(scores), self._n_entries)
         else:
             return warm
         return True
 
-    def _suits_scaling(self, n_examples: int) -> bool:
+    def _suits_scaling(self, scores: Floats) -> bool:
         """Tell whether the rows are plain sums, so long that a factor is mostly reading."""
         is_long = self._rows.nnz > _LONG_SUM * self._rows.shape[0] > 0
-        return bool(is_long and not self.takes_lanes(n_examples) and (self.values == 1).all())
+        return bool(is_long and scores.max() <= _MILD and (self.values == 1).all())
 
     def _carefully(
         self,
