@@ -8,6 +8,7 @@ from examples.benchmarks import stress, workloads
 from polyproj.core.arrays import read_only
 from polyproj.solvers.polyhedral.driver import link_of
 from polyproj.solvers.polyhedral.presolve import presolve
+from polyproj.solvers.polyhedral.starts import Problems, find_start
 
 
 def first_points(convex_set, scores, geometry):
@@ -15,8 +16,11 @@ def first_points(convex_set, scores, geometry):
     domain = presolve(convex_set._linear_system())
     multipliers = np.empty((len(scores), domain.rows.shape[0]))
     link = link_of(geometry, convex_set.size)
-    problem = domain.limits, link, read_only(scores), 1e-9
-    assert domain.solver._find_start(*problem, multipliers, warm=False)
+    solver = domain.solver
+    problems = Problems(solver.matrix, solver.values, domain.limits, read_only(scores))
+    assert find_start(
+        problems, link, 1e-9, multipliers, solver.work_per_entry, solver._space, warm=False
+    )
     reduced = scores - multipliers @ domain.rows
     free = reduced if geometry == "euclidean" else np.exp(reduced - 1)
     return np.clip(free, domain.limits.lower, domain.limits.upper)

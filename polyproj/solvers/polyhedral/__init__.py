@@ -13,6 +13,7 @@ In Python, from the top down:
     presolve            those rows normalised, made distinct, and ordered
     rescaled            the same pattern with each example's coefficients, or its weights
     proximal            repeated projections, where there are auxiliary variables
+    starts              the choice of a cheaper method to start from
     driver              a batch through the two compiled solvers
 
 The compiled solvers, each with the parts that only it uses:

@@ -22,18 +22,16 @@ from polyproj.core.geometry import GEOMETRIES, Geometry
 from polyproj.core.limits import Limits
 from polyproj.core.memory import require_memory
 from polyproj.simd.lanes import WIDTH, empty_lanes
-from polyproj.simd.links import KL, Link
+from polyproj.simd.links import Link
 from polyproj.solvers.polyhedral import (
-    active_set,
     careful,
     cholesky,
     jacobian,
     lock_step,
     normal,
-    sweeps,
 )
-from polyproj.solvers.polyhedral.certificate import MARGIN
 from polyproj.solvers.polyhedral.matrix import Matrix
+from polyproj.solvers.polyhedral.starts import DENSE_WORK, Problems, find_start
 from polyproj.solvers.polyhedral.symbolic import Pattern
 
 # Clarabel takes some 50 steps, each a factorisation and 200 operations per entry of the problem.
@@ -50,14 +48,8 @@ _MOST_IN_LANES = 50_000  # Entries of the problem. Sixteen times more outgrow th
 _MOST_CONSTRAINTS_IN_LANES = 600  # With more, a group waits too long for its slowest example.
 _LANE_WORK_PER_ENTRY = 40.0  # Past it, factorising only the working constraints is faster.
 _MOST_OWN_PRODUCTS = 8_000  # In a pattern. With more, those of a group outgrow the caches.
-_WORK_WORTH_SWEEPS = 2e3  # Of a factorisation, for each entry. A thousand sweeps take as long.
-_DENSE_WORK = 10.0  # Of a factorisation, for each entry. Past it, dense arithmetic is faster.
 _MOST_DENSE_ROWS = 300  # With more, conjugate gradients are faster.
 _MOST_DENSE_ENTRIES = 1 << 20  # Of those rows, with their zeros. More outgrow the caches.
-_MOST_ACTIVE = 64  # Variables. With more, Newton's few steps beat the active-set method's many.
-_MOST_IN_GRAM = 1000  # Constraints. That method keeps the product of each pair.
-_LONG_SUM = 500  # Entries of a row, on average. From here on, scaling beats Newton's steps.
-_MILD = 30.0  # Larger scores make scaling crawl, and are better reached in stages.
 _PRODUCT_PASSES = 5  # Over the problem, roughly, in one product with a Jacobian.
 
 _last_spaces = threading.local()
@@ -128,7 +120,10 @@ class NewtonSolver:
         warm = start is not None and start.shape == shape
         multipliers = np.array(start) if warm else np.empty(shape)
         solved = Solved(np.empty(scores.shape), np.empty(n_examples), multipliers)
-        warm = self._find_start(limits, link, scores, tol, multipliers, warm=warm)
+        problems = Problems(self.matrix, self.values, limits, scores)
+        warm = find_start(
+            problems, link, tol, multipliers, self.work_per_entry, self._space, warm=warm
+        )
         if not self.takes_lanes(n_examples):
             self._carefully(limits, link, scores, tol, solved, warm=warm, effort=effort)
             return solved
@@ -253,11 +248,16 @@ class NewtonSolver:
         by_columns = len(lengths) ** 3 / 6 + len(lengths) * self._rows.nnz
         return float(min(by_rows, by_columns))
 
+    @property
+    def work_per_entry(self) -> float:
+        """How much a factorisation takes, for each entry of the problem."""
+        return self._factorization / max(self._n_entries, 1)
+
     @cached_property
     def _n_dense(self) -> int:
         """The most working rows that are factorised densely."""
         n_rows, n_columns = self._rows.shape
-        if self._factorization < _DENSE_WORK * self._n_entries:
+        if self.work_per_entry < DENSE_WORK:
             return 0
         return int(min(n_rows, _MOST_DENSE_ROWS, _MOST_DENSE_ENTRIES // n_columns))
 
@@ -295,51 +295,6 @@ class NewtonSolver:
             lock_step.project_own_groups(*arguments, *results, space, coefficients)
 
         self._run_groups(work, len(scores))
-
-    def _find_start(
-        self,
-        limits: Limits,
-        link: Link,
-        scores: Floats,
-        tol: float,
-        multipliers: Floats,
-        *,
-        warm: bool,
-    ) -> bool:
-        """Improve `multipliers`, where another method beats Newton's. Tell if they are a start."""
-        n_rows, n_columns = self._rows.shape
-        is_euclidean = link.size == 0
-        is_small = n_columns <= _MOST_ACTIVE and n_rows <= _MOST_IN_GRAM
-        goal = 0.1 * MARGIN * tol  # Within Newton's own, so that it need take no step.
-
-        def problems(chunk: slice) -> tuple[Matrix, Floats, Limits, Floats]:
-            return self.matrix, self._values_of(chunk), limits.take(chunk), scores[chunk]
-
-        def by_active_set(chunk: slice) -> None:
-            space = self._space(active_set.allocate)
-            active_set.activate_batch(*problems(chunk), multipliers[chunk], space)
-
-        def by_sweeps(chunk: slice) -> None:
-            sweeps.sweep_batch(*problems(chunk), goal, multipliers[chunk], np.empty(n_columns))
-
-        def by_scaling(chunk: slice) -> None:
-            sweeps.scale_batch(*problems(chunk), goal, multipliers[chunk], np.empty(n_columns))
-
-        if is_euclidean and is_small and self._n_dense and not warm:
-            run_chunks(by_active_set, len(scores), n_columns * (n_rows + n_columns))
-        elif is_euclidean and self._factorization > _WORK_WORTH_SWEEPS * self._n_entries:
-            multipliers[~np.isfinite(multipliers) | (not warm)] = 0.0
-            run_chunks(by_sweeps, len(scores), int(_WORK_WORTH_SWEEPS * self._n_entries))
-        elif link == Link(KL, n_columns) and not warm and self._suits_scaling(scores):
-            run_chunks(by_scaling, len(scores), self._n_entries)
-        else:
-            return warm
-        return True
-
-    def _suits_scaling(self, scores: Floats) -> bool:
-        """Tell whether the rows are plain sums, so long that a factor is mostly reading."""
-        is_long = self._rows.nnz > _LONG_SUM * self._rows.shape[0] > 0
-        return bool(is_long and scores.max() <= _MILD and (self.values == 1).all())
 
     def _carefully(
         self,

@@ -71,7 +71,6 @@ def _sweep(matrix: Matrix, limits: Limits, multipliers: Floats, reduced: Floats)
 @kernel
 def scale_batch(
     pattern: Matrix,
-    _values: Floats,
     limits: Limits,
     scores: Floats,
     goal: float,
