@@ -173,7 +173,8 @@ class MulticlassClassifier(ClassModel):
     project_on : {"auto", "hull", "cube", "reals"}, ConvexSet or callable
         The set of the surrogate loss. The first two are the simplex; the cube is one against all.
     geometry : {"euclidean", "kl", "logistic"}
-        Sparsemax, whose probabilities can be exactly 0, or softmax (logistic regression).
+        Sparsemax, whose probabilities can be exactly 0; softmax, which is multinomial logistic
+        regression; or sigmoids of scores that are shifted to sum to 1.
     target_loss : array_like of shape (n_classes, n_classes), optional
         Costs ``[true, predicted]``; a table is matched to the classes by name. By default
         every mistake costs 1.

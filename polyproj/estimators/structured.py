@@ -288,7 +288,8 @@ def require_sets(sets: Sets | None, *, needed: bool) -> None:
     if needed and sets is None:
         raise InputError(
             "the model was fitted with sets=, so its predictions are valid only with them: pass "
-            "the sets of these examples, or sets=outputs for no further limits"
+            "the sets of these examples, as outputs.given(...) makes them, or sets=outputs for no "
+            "further limits"
         )
 
 

@@ -32,7 +32,7 @@ from polyproj.solvers.min_norm.oracle import Oracle
 from polyproj.solvers.min_norm.peeling import Mixture, peel
 
 _MOST_FREE = 150  # Entries of a point off their bounds. On a hard set, more can take minutes.
-_AT_BOUND = 1e-10
+_AT_BOUND = DEFAULT_TOL / 2
 _REMEDY = "Take the nearest, project(Hull.of(set), u), or pass a set with more outputs"
 _NEGLIGIBLE_WEIGHT = 1e-14
 

@@ -32,7 +32,7 @@ from polyproj.solvers.forest.direct import EDGE_WORK
 from polyproj.solvers.forest.graph import Forest
 from polyproj.solvers.forest.queries import all_outputs, best_outputs
 from polyproj.solvers.forest.restricting import restricted
-from polyproj.solvers.linear.checks import implied_bounds
+from polyproj.solvers.linear.checks import implied_bounds, rounded_inwards
 from polyproj.solvers.linear.conflicts import explain_empty
 from polyproj.solvers.linear.program import LinearProgram, are_outputs
 from polyproj.solvers.problem import DEFAULT_TOL
@@ -151,8 +151,8 @@ def _by_trying_all(owner: ConvexSet) -> Floats | None:
     system = output_system(owner)
     if system is None or system.has_auxiliary or not (system.size and system.integer.all()):
         return None
-    lowest = np.ceil(system.lower)
-    n_values = np.floor(system.upper) - lowest + 1
+    lowest, highest, _, _ = rounded_inwards(system).limits
+    n_values = highest - lowest + 1
     if system.size > _TINY_SIZE or not (n_values.min() >= 1 and n_values.prod() <= 2**_TINY_SIZE):
         return None
     steps = np.indices(n_values.astype(int), np.float64).reshape(system.size, -1)

@@ -79,3 +79,10 @@ def test_an_output_that_float64_cannot_hold_is_refused():
     assert pp.argmax(counts, [-1]) == 0
     with pytest.raises(pp.InputError, match=r"row 1.*no longer exact"):
         pp.argmax(counts, [[-1], [1]])
+
+
+def test_a_bound_that_rounding_put_under_a_whole_number_reaches_it():
+    y = pp.integer(2, 0, 0.3 / 0.1)
+    polytope = pp.Polytope(y, y @ [1, 2] <= 5)
+    assert pp.argmax(polytope, [1, 0.1]).tolist() == [3, 1]
+    assert len(pp.list_outputs(polytope)) == pp.count(polytope) == 10

@@ -38,3 +38,14 @@ def test_a_near_miss_is_left_to_the_projection():
     points = np.array([[0, 0.5, 0, 0, 0], [0, 0.5 + 1e-7, 0, 0, 0]])
     assert complete(ball._linear_system(), points, whole=False)[1].tolist() == [True, False]
     assert pp.contains(ball, points).tolist() == [True, False]
+
+
+@pytest.mark.parametrize("big", [1, 1e6, 1e12])
+def test_free_auxiliaries_excuse_no_miss(big):
+    x = pp.real(1)
+    a = pp.real(2)
+    polytope = pp.Polytope(x, [x + big * (a[0] - a[1]) <= 1, a[0] == a[1]])
+    points = np.array([[1.0], [1 + 1e-7], [1.3], [1e306]])
+    assert (
+        complete(polytope._linear_system(), points, whole=True)[1].tolist() == [True] + [False] * 3
+    )

@@ -1,8 +1,8 @@
 """Guessing the auxiliary variables of a point, which proves without a solver that it is in the set.
 
 Each row bounds a variable, given the bounds of the others. Passes over the auxiliary variables
-narrow them in that way, and a last pass fixes each in turn at its least value. Where they stand for
-logic, a flow or an absolute value, that usually meets every row. A failure proves nothing.
+narrow them in that way, and a last pass fixes each in turn at its value nearest to 0. Where they stand
+for logic, a flow or an absolute value, that usually meets every row. A failure proves nothing.
 """
 
 from typing import NamedTuple
@@ -19,7 +19,7 @@ from polyproj.solvers.polyhedral.matrix import Matrix, entries, measure_row, spa
 from polyproj.solvers.polyhedral.primal import limits_of
 
 _MOST_PASSES = 6
-_FAR = 2.0**10  # Stands for no bound, in units of the point's largest entry. More would round more.
+_FAR = 2.0**10  # Times the point's largest entry, it stands in for a missing bound.
 _SLACK = 1e-11  # By which a row or a bound may be missed: a thousandth of what `contains` allows.
 _PASSES = 10  # Over the matrix, for an example.
 
@@ -91,8 +91,9 @@ def _complete(
                 break
         for j in range(len(is_whole)):
             if ranges.low[j] < ranges.high[j]:
-                low, _ = _interval(columns, its_limits, j, is_whole[j], ranges)
-                _narrow(columns, j, low, low, ranges)
+                low, high = _interval(columns, its_limits, j, is_whole[j], ranges)
+                value = min(max(0.0, low), high)
+                _narrow(columns, j, value, value, ranges)
             completed[example, j] = ranges.low[j]
         fits[example] = _meets(rows, its_limits, completed[example])
 
@@ -158,12 +159,12 @@ def _narrow(columns: Matrix, j: int, low: float, high: float, ranges: _Ranges) -
 
 @inlined
 def _meets(rows: Matrix, limits: Limits, point: Floats) -> bool:
-    """Check a point from scratch. A row's slack is in units of its smallest coefficient."""
+    """Check a point from scratch. Rounding counts against it, so a large guess excuses nothing."""
     is_met = True
     for j in span(0, len(point)):
         is_met &= limits.lower[j] - _SLACK <= point[j] <= limits.upper[j] + _SLACK
     for i in span(0, len(limits.row_lower)):
         activity, magnitude, unit = measure_row(rows, i, point)
-        slack = _SLACK * unit + EPSILON * magnitude
+        slack = _SLACK * unit - EPSILON * magnitude
         is_met &= limits.row_lower[i] - slack <= activity <= limits.row_upper[i] + slack
     return is_met

@@ -14,7 +14,7 @@ A box is an array of shape (2, size): its lower bounds, then its upper ones.
 import heapq
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -120,67 +120,93 @@ def _ranked(
     best_within: BestWithin, scores: Floats, box: Floats, k: int, *, same_sum: bool
 ) -> list[Floats]:
     """Return up to k outputs. With `same_sum`, any 0/1 output lacks a 1 that another has."""
-    clock = itertools.count()
+    return list(itertools.islice(_Ranking(best_within, scores, same_sum).outputs(box, k), k))
 
-    def solve(boxes: Floats) -> list[_Solved]:
-        pairs = zip(best_within(boxes), boxes, strict=True)
+
+class _Ranking:
+    """The boxes that are solved, and those that wait. Each list is a heap."""
+
+    def __init__(self, best_within: BestWithin, scores: Floats, same_sum: bool) -> None:
+        self._best_within = best_within
+        self._scores = scores
+        self._same_sum = same_sum
+        self._clock = itertools.count()
+        self._solved: list[_Solved] = []
+        self._waiting: list[_Waiting] = []
+
+    def outputs(self, box: Floats, k: int) -> Iterator[Floats]:
+        """Yield the outputs of a box, best first. Past the first k, some are left out."""
+        firsts = self._solve(box[None])
+        if not firsts:
+            return
+        (self._best,) = firsts
+        yield self._best.output
+        self._bounds = self._find_bounds()
+        self._by_bound = np.array(sorted(self._bounds, key=self._bounds.__getitem__), np.int64)
+        self._divide(self._best)
+        while self._solved or self._waiting:
+            if self._waiting and not (
+                self._solved and self._solved[0].loss <= self._waiting[0].bound
+            ):
+                self._solve_next_boxes()
+            else:
+                winner = heapq.heappop(self._solved)
+                yield winner.output
+                self._divide(winner)
+            if len(self._solved) > 2 * k:  # The others can never be taken.
+                self._solved = heapq.nsmallest(k, self._solved)
+
+    def _solve(self, boxes: Floats) -> list[_Solved]:
+        """Return the best output of each box that has one."""
         return [
-            _Solved(_loss(scores, output), next(clock), output.copy(), its_box.copy())
-            for output, its_box in pairs
+            _Solved(_loss(self._scores, output), next(self._clock), output.copy(), box.copy())
+            for output, box in zip(self._best_within(boxes), boxes, strict=True)
             if not np.isnan(output).any()
         ]
 
-    def may_differ(parent: _Solved) -> Bools:
+    def _may_differ(self, parent: _Solved) -> Bools:
+        """Tell in which entries another output of the parent's box must be looked for."""
         is_free = parent.box[_LOWER] < parent.box[_UPPER]
-        if same_sum:
+        if self._same_sum:
             return np.asarray(is_free & (parent.output != 0))
         return np.asarray(is_free)
 
-    def wait(parent: _Solved, entries: Ints, first: int) -> None:
-        if first < len(entries):
-            entry = entries[first]
-            is_unchanged = parent.output[entry] == best.output[entry]
-            bound = bounds[entry] if is_unchanged else parent.loss
-            heapq.heappush(waiting, _Waiting(bound, next(clock), parent, entries, first))
+    def _find_bounds(self) -> dict[int, Loss]:
+        """Return the least loss at which each entry differs from the best output's, if it can."""
+        best = self._best
+        entries = np.flatnonzero(self._may_differ(best))
+        bounds: dict[int, Loss] = {}
+        for chunk in small_chunks(len(entries), len(best.output)):
+            boxes = np.tile(best.box, (len(entries[chunk]), 1, 1))
+            for rival in self._solve(_excluding(best.output, boxes, entries[chunk])):
+                entry = int((rival.box != best.box).any(axis=0).argmax())  # The one it cuts.
+                bounds[entry] = min(rival.loss, bounds.get(entry, rival.loss))
+        return bounds
 
-    solved = solve(box[None])
-    if k == 1 or not solved:
-        return [best.output for best in solved]
-    (best,) = solved
-    bounds = _bounds(solve, best, np.flatnonzero(may_differ(best)))
-    by_bound = np.array(sorted(bounds, key=bounds.__getitem__), np.int64)
-    waiting: list[_Waiting] = []
-    taken: list[Floats] = []
-    while len(taken) < k and (solved or waiting):
-        if solved and not (waiting and waiting[0].bound < solved[0].loss):
-            winner = heapq.heappop(solved)
-            taken.append(winner.output)
-            is_changed = winner.output != best.output
-            entries = np.append(np.flatnonzero(is_changed), by_bound[~is_changed[by_bound]])
-            wait(winner, entries[may_differ(winner)[entries]], 0)
-            continue
-        _, _, parent, entries, first = heapq.heappop(waiting)
-        n_boxes = 1 + max(first, _FIRST_ENTRIES // len(scores))
-        stop = first + min(n_boxes, chunk_size(len(scores)))
-        for candidate in solve(_parts(parent, entries[:stop], first)):
-            heapq.heappush(solved, candidate)
-        wait(parent, entries, stop)
-        if len(solved) > 2 * k:  # The others can never be taken.
-            solved = heapq.nsmallest(k, solved)
-    return taken
+    def _divide(self, parent: _Solved) -> None:
+        """Let the rest of a box wait. Entries that differ from the best's have no bound."""
+        is_changed = parent.output != self._best.output
+        unchanged = self._by_bound[~is_changed[self._by_bound]]
+        entries = np.append(np.flatnonzero(is_changed), unchanged)
+        self._wait(parent, entries[self._may_differ(parent)[entries]], 0)
 
+    def _wait(self, parent: _Solved, entries: Ints, first: int) -> None:
+        if first >= len(entries):
+            return
+        entry = entries[first]
+        bound = parent.loss
+        if parent.output[entry] == self._best.output[entry]:
+            bound = self._bounds[entry]
+        heapq.heappush(self._waiting, _Waiting(bound, next(self._clock), parent, entries, first))
 
-def _bounds(
-    solve: Callable[[Floats], list[_Solved]], best: _Solved, entries: Ints
-) -> dict[int, Loss]:
-    """Return the least loss at which each entry differs from the best output's, if it can."""
-    bounds: dict[int, Loss] = {}
-    for chunk in small_chunks(len(entries), len(best.output)):
-        boxes = np.tile(best.box, (len(entries[chunk]), 1, 1))
-        for rival in solve(_excluding(best.output, boxes, entries[chunk])):
-            entry = int((rival.box != best.box).any(axis=0).argmax())
-            bounds[entry] = min(rival.loss, bounds.get(entry, rival.loss))
-    return bounds
+    def _solve_next_boxes(self) -> None:
+        """Solve some of the boxes with the least bound: as many again as their parent has had."""
+        _, _, parent, entries, first = heapq.heappop(self._waiting)
+        size = len(self._scores)
+        stop = first + min(1 + max(first, _FIRST_ENTRIES // size), chunk_size(size))
+        for candidate in self._solve(_parts(parent, entries[:stop], first)):
+            heapq.heappush(self._solved, candidate)
+        self._wait(parent, entries, stop)
 
 
 def _parts(parent: _Solved, entries: Ints, first: int) -> Floats:

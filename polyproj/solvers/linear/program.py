@@ -102,7 +102,8 @@ def are_outputs(system: LinearSystem, points: Floats) -> Bools:
     if points.shape[1] < system.n_columns:
         from polyproj.solvers.linear.completion import complete
 
-        fits = are_outputs(system, complete(system, points, whole=True)[0])
+        completed, fits = complete(system, points, whole=True)
+        fits[fits] = are_outputs(system, completed[fits])
         if not fits.all():
             program = LinearProgram(system)
             distinct, copies = np.unique(points[~fits], axis=0, return_inverse=True)

@@ -34,7 +34,7 @@ def start(arcs: Arcs, tree: Tree, largest_score: int) -> None:
 @allocator
 def _find_paths(arcs: Arcs, tree: Tree, excess: Floats) -> None:
     """Write the first arc of each node's path to ``tree.arc``. No path leads through a supply."""
-    lengths = tree.potential
+    lengths = tree.potential  # These two arrays are not yet in use.
     is_settled = tree.depth
     fill(tree.arc, NONE)
     fill(is_settled, False)

@@ -43,7 +43,7 @@ class Workspace(NamedTuple):
     # For each active constraint:
     inverse: Floats
     active: Indices
-    places: Indices
+    places: Indices  # Scratch space, as `spare` is.
     sides: Floats  # The sign that its multiplier must have; 0 for an equality.
     multipliers: Floats
     response: Floats  # How fast its multiplier falls as the entering one grows.
@@ -53,10 +53,23 @@ def allocate(matrix: Matrix) -> Workspace:
     """Make a work space for one thread."""
     n_columns = len(matrix.column_start) - 1
     n_constraints = n_columns + len(matrix.row_start) - 1
-    gram = _padded(n_constraints + 5, n_constraints)
-    inverse = _padded(n_columns + 4, n_columns + 1)
-    active, places = np.empty((2, n_columns + 1), np.uint32)
-    return Workspace._make([gram[:-5], *gram[-5:], inverse[:-3], active, places, *inverse[-3:]])
+    n_places = n_columns + 1
+    values, lower, upper, weights, spare = _padded(5, n_constraints)
+    sides, multipliers, response = _padded(3, n_places)
+    return Workspace(
+        gram=_padded(n_constraints, n_constraints),
+        values=values,
+        lower=lower,
+        upper=upper,
+        weights=weights,
+        spare=spare,
+        inverse=_padded(n_places, n_places),
+        active=np.empty(n_places, np.uint32),
+        places=np.empty(n_places, np.uint32),
+        sides=sides,
+        multipliers=multipliers,
+        response=response,
+    )
 
 
 def _padded(n_rows: int, length: int) -> Floats:
