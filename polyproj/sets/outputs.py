@@ -155,7 +155,7 @@ def _by_trying_all(owner: ConvexSet) -> Floats | None:
     n_values = highest - lowest + 1
     if system.size > _TINY_SIZE or not (n_values.min() >= 1 and n_values.prod() <= 2**_TINY_SIZE):
         return None
-    steps = np.indices(n_values.astype(int), np.float64).reshape(system.size, -1)
+    steps = np.indices(n_values.astype(int).tolist(), np.float64).reshape(system.size, -1)
     points = lowest + steps.T
     return read_only(points[are_outputs(system, points)])
 

@@ -1,8 +1,9 @@
 """Guessing the auxiliary variables of a point, which proves without a solver that it is in the set.
 
 Each row bounds a variable, given the bounds of the others. Passes over the auxiliary variables
-narrow them in that way, and a last pass fixes each in turn at its value nearest to 0. Where they stand
-for logic, a flow or an absolute value, that usually meets every row. A failure proves nothing.
+narrow them in that way, and a last pass fixes each in turn at its value nearest to 0. Where they
+stand for logic, a flow or an absolute value, that usually meets every row. A failure proves
+nothing.
 """
 
 from typing import NamedTuple

@@ -48,6 +48,7 @@ _MOST_IN_LANES = 50_000  # Entries of the problem. Sixteen times more outgrow th
 _MOST_CONSTRAINTS_IN_LANES = 600  # With more, a group waits too long for its slowest example.
 _LANE_WORK_PER_ENTRY = 40.0  # Past it, factorising only the working constraints is faster.
 _MOST_OWN_PRODUCTS = 8_000  # In a pattern. With more, those of a group outgrow the caches.
+_FILLED = 0.01  # Times the cube of the rows: the work of a factor that has mostly filled in.
 _MOST_DENSE_ROWS = 300  # With more, conjugate gradients are faster.
 _MOST_DENSE_ENTRIES = 1 << 20  # Of those rows, with their zeros. More outgrow the caches.
 _PRODUCT_PASSES = 5  # Over the problem, roughly, in one product with a Jacobian.
@@ -258,6 +259,9 @@ class NewtonSolver:
         """The most working rows that are factorised densely."""
         n_rows, n_columns = self._rows.shape
         if self.work_per_entry < DENSE_WORK:
+            return 0
+        work, _ = self._analysis(np.ones(n_columns))
+        if work < _FILLED * n_rows**3:  # As where the rows fall into dense blocks.
             return 0
         return int(min(n_rows, _MOST_DENSE_ROWS, _MOST_DENSE_ENTRIES // n_columns))
 
