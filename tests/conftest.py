@@ -11,6 +11,15 @@ settings.load_profile("seeded")
 # A shell's background jobs ignore Ctrl-C, and the tests that send it would then never end.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+SLOW = ("tests/examples/", "tests/simd/", "tests/core/test_processes.py", "tests/test_docs.py")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.nodeid.startswith(SLOW) or "data_folder" in getattr(item, "fixturenames", ()):
+            item.add_marker(pytest.mark.slow)
+
 
 @pytest.fixture
 def rng():
