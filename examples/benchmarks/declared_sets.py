@@ -7,6 +7,7 @@ check of stress.py. The fastest peer within 1e-5 counts; if there is none, the m
 """
 
 import argparse
+import itertools
 import os
 from collections import defaultdict
 
@@ -75,7 +76,9 @@ def main():
     ratios = defaultdict(list)
     for name in filter(lambda name: arguments.only in name, WORKLOADS):
         declared = WORKLOADS[name]()
-        for geometry, scale in [(g, s) for g in ("euclidean", "kl") for s in (1, 30)]:
+        is_nonnegative = (declared._linear_system().lower >= 0).all()
+        geometries = ("euclidean", "kl") if is_nonnegative else ("euclidean",)
+        for geometry, scale in itertools.product(geometries, (1, 30)):
             cold, best = measure(declared, geometry, scale, arguments.seconds)
             cells = dict.fromkeys(FAMILIES, "")
             for family, (peer, seconds, error) in best.items():
