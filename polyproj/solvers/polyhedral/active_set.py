@@ -138,6 +138,8 @@ def _solve(limits: Limits, scores: Floats, space: Workspace) -> int:
     noise = 0.0
     for k in range(len(scores)):
         noise = max(noise, _NOISE * abs(space.values[k]))
+    for k in range(n_active):  # Steps are as long as these, and their rounding adds up.
+        noise += _NOISE * abs(space.multipliers[k])
     entering = _NONE
     side = 0.0
     multiplier = 0.0
