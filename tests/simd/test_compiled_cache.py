@@ -105,7 +105,7 @@ def test_an_emptied_cache_file_is_written_anew(pattern, filled_cache, tmp_path):
 
 
 def test_a_terminal_is_told_of_compiling_and_only_then(tmp_path):
-    as_terminal = "import sys; sys.stderr = sys.stdout; sys.stdout.isatty = lambda: True"
+    as_terminal = "import sys; sys.stderr = open(1, 'w'); sys.stderr.isatty = lambda: True"
     assert printed_by(as_terminal + CLIP + "check()", tmp_path).count("compiling") == 1
     assert printed_by(as_terminal + CLIP + "check()", tmp_path) == ""
 
