@@ -269,9 +269,10 @@ def _conflict(convex_set: ConvexSet) -> InfeasibleError:
     system = output_system(convex_set)
     if system is not None:  # It is the hull of no outputs.
         return explain_empty(system)
-    if not blocks_of(convex_set):
+    blocks = blocks_of(convex_set)
+    if not blocks:
         return InfeasibleError("the set is empty: no point meets its constraints")
-    factors = (block.set for block in blocks_of(convex_set) or ())
+    factors = (block.set for block in blocks)
     return _conflict(next(factor for factor in factors if survey(factor).empty))
 
 

@@ -129,8 +129,10 @@ def _is_hard(convex_set: ConvexSet) -> bool:
     chosen = plan(owner, ARGMAX, False)
     if chosen.name == "blocks":
         return any(_is_hard(block.set) for block in chosen.blocks)
+    if chosen.name not in ("solver", "base"):
+        return False
     is_unimodular = (np.abs(system.matrix.data) == 1).all() and unimodular_structure(system.matrix)
-    return chosen.name in ("solver", "base") and not is_unimodular
+    return not is_unimodular
 
 
 def _on_its_face(convex_set: ConvexSet, point: Floats, precision: float) -> Mixture:

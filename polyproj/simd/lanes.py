@@ -112,6 +112,14 @@ def empty_lanes(length: int, n_lanes: int) -> Floats:
     return memory[start : start + length * WIDTH].reshape(length, WIDTH)
 
 
+def padded_rows(n_rows: int, length: int) -> Floats:
+    """Return rows of zeros, each padded to whole `Lanes`."""
+    n_blocks = (length + WIDTH - 1) // WIDTH
+    rows = empty_lanes(n_rows * n_blocks, WIDTH)
+    rows.fill(0.0)
+    return rows.reshape(n_rows, n_blocks * WIDTH)
+
+
 def _define(function: Any, signature: Any, emit: Callable[..., Any]) -> None:
     """Compile calls that fit a signature as ``emit(builder, *values)``."""
     wants_vectors = any(isinstance(kind, _Vector) for kind in signature.args)

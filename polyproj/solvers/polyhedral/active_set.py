@@ -19,7 +19,7 @@ import numpy as np
 from polyproj.core.arrays import Floats
 from polyproj.core.limits import Limits
 from polyproj.simd.jit import inlined, kernel, routine, short_loop
-from polyproj.simd.lanes import WIDTH, as_lanes, empty_lanes, larger
+from polyproj.simd.lanes import WIDTH, as_lanes, larger, padded_rows
 from polyproj.simd.vectors import add_padded, copy, fill
 from polyproj.solvers.polyhedral.matrix import Indices, Matrix, entries, span, with_values
 from polyproj.solvers.polyhedral.primal import limits_of
@@ -54,28 +54,22 @@ def allocate(matrix: Matrix) -> Workspace:
     n_columns = len(matrix.column_start) - 1
     n_constraints = n_columns + len(matrix.row_start) - 1
     n_places = n_columns + 1
-    values, lower, upper, weights, spare = _padded(5, n_constraints)
-    sides, multipliers, response = _padded(3, n_places)
+    values, lower, upper, weights, spare = padded_rows(5, n_constraints)
+    sides, multipliers, response = padded_rows(3, n_places)
     return Workspace(
-        gram=_padded(n_constraints, n_constraints),
+        gram=padded_rows(n_constraints, n_constraints),
         values=values,
         lower=lower,
         upper=upper,
         weights=weights,
         spare=spare,
-        inverse=_padded(n_places, n_places),
+        inverse=padded_rows(n_places, n_places),
         active=np.empty(n_places, np.uint32),
         places=np.empty(n_places, np.uint32),
         sides=sides,
         multipliers=multipliers,
         response=response,
     )
-
-
-def _padded(n_rows: int, length: int) -> Floats:
-    rows = empty_lanes(n_rows * math.ceil(length / WIDTH), WIDTH)
-    rows.fill(0.0)
-    return rows.reshape(n_rows, -1)
 
 
 @kernel

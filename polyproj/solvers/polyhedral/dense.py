@@ -3,14 +3,13 @@
 The rows of each array here are padded to whole `Lanes`, which hold entries of one example.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from polyproj.core.arrays import Floats
 from polyproj.simd.jit import inlined, routine, short_loop
-from polyproj.simd.lanes import WIDTH, as_lanes, empty_lanes
+from polyproj.simd.lanes import WIDTH, as_lanes, padded_rows
 from polyproj.solvers.polyhedral.budget import Budget, spend
 from polyproj.solvers.polyhedral.cholesky import Factor, invert_pivot
 from polyproj.solvers.polyhedral.matrix import Indices, Matrix, entries, span
@@ -29,12 +28,13 @@ class Dense(NamedTuple):
 
 def allocate(matrix: Matrix, n_rows: int) -> Dense:
     """Make room for so many working rows."""
-    n_blocks = math.ceil(n_rows / WIDTH)
     n_columns = len(matrix.column_start) - 1
-    width = n_blocks * WIDTH
-    columns = empty_lanes(n_columns * n_blocks, WIDTH).reshape(n_columns, width)
-    gram = empty_lanes(n_rows * n_blocks, WIDTH).reshape(n_rows, width)
-    return Dense(columns, gram, np.empty(n_rows), np.zeros(width))
+    return Dense(
+        columns=padded_rows(n_columns, n_rows),
+        gram=padded_rows(n_rows, n_rows),
+        diagonal=np.empty(n_rows),
+        spare=padded_rows(1, n_rows)[0],
+    )
 
 
 @routine
